@@ -1,0 +1,1 @@
+"""What every kernel needs to know about arrays: their device, their dtype, and threads."""

@@ -1,0 +1,46 @@
+"""How the CPU kernels are compiled: which liberties the compiler may take, and the disk cache.
+
+Fast-math is a set of separate permissions. ``contract`` fuses a·b + c into one instruction with one
+rounding, and is always given. ``reassoc`` lets a sum be split over vector lanes, but would also
+"simplify" a range reduction or an error term to nothing, so only ``add_in_any_order`` has it.
+``nnan`` and ``ninf`` are never given: masked classes and missing values are ordinary input here.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
+
+# Numba notices an edit to a kernel's own file, but not to the helpers that it inlines from these.
+_HELPERS = [Path(__file__), Path(__file__).with_name("vector_math.py")]
+_HELPERS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _HELPERS)).hexdigest()[:8]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile an entry point on its first call. It releases the GIL and is cached on disk."""
+    function.__qualname__ += f"_{_HELPERS_DIGEST}"  # The cache file is named after this.
+    try:
+        return numba.njit(function, nogil=True, cache=True, **OPTIONS)
+    except RuntimeError:  # Numba found no folder that it may write to.
+        return numba.njit(function, nogil=True, **OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper into its callers. A loop that still holds a call cannot be vectorised."""
+    return numba.njit(function, forceinline=True, **OPTIONS)
+
+
+@intrinsic
+def add_in_any_order(typing_context: Any, total: Any, term: Any) -> Any:
+    """``total + term`` in the type of ``total``, for a running sum that may use vector lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        widened = context.cast(builder, values[1], term, total)
+        return builder.fadd(values[0], widened, flags=("reassoc", "nsz"))
+
+    return total(total, term), emit

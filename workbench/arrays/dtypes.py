@@ -1,0 +1,61 @@
+"""Store in the dtype that was given, but never add up in fewer than 32 bits.
+
+A float16 sum of ones stops growing at 2,048, and a bfloat16 sum at 256.
+"""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from workbench.arrays.devices import Array, on_gpu
+
+FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
+
+
+def is_float(dtype: np.dtype) -> bool:
+    """Whether this is one of the four float dtypes. NumPy does not count bfloat16 as a float."""
+    return dtype in FLOATS
+
+
+def dtype_of(x: Array) -> np.dtype:
+    """The dtype of an array, a tracer or a Python number."""
+    return x.dtype if hasattr(x, "dtype") else np.dtype(type(x))
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The dtype to compute in: float64 for float64, and float32 for anything narrower."""
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+
+
+def widen(x: Array) -> Array:
+    """A half-precision array or tracer as float32. Any other comes back as it is."""
+    return x.astype(np.float32) if dtype_of(x) in FLOATS[:2] else x
+
+
+def resolution(dtype: np.dtype) -> float:
+    """The gap between 1 and the next number of this dtype."""
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+def as_array(x: Any, name: str) -> Array:
+    """Lists and pandas objects as an array of real numbers. An array stays on its device."""
+    expected = f"{name} must be a rectangular array of real numbers"
+    try:
+        x = x if on_gpu(x) else np.asarray(x)
+        x = x.astype(np.float64) if x.dtype == object else x
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{expected}: {error}") from None
+    if not is_float(x.dtype) and x.dtype.kind not in "biuf":
+        raise ValueError(f"{expected}, but it holds {'text' if x.dtype.kind in 'UST' else x.dtype}.")
+    return x
+
+
+def as_floats(x: Any, name: str) -> Array:
+    """Like `as_array`, in one of the four float dtypes. Integers become float64.
+
+    >>> as_floats([1, 2], "data")
+    array([1., 2.])
+    """
+    x = as_array(x, name)
+    return x if is_float(x.dtype) else x.astype(np.float64)

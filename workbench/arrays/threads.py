@@ -1,0 +1,100 @@
+"""Share independent pieces of work over one pool of threads.
+
+Kernels release the GIL, so plain threads run them in parallel. Numba's own ``parallel=True`` is
+not used: its fallback threading layer aborts the process when two threads enter it, as a server's
+do. The pieces never depend on the number of threads, so neither do the results.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from workbench.arrays.dtypes import is_float
+
+Piece = TypeVar("Piece")
+
+# Large enough to hide the cost of a Python call, and small enough for a copy to stay in cache.
+ELEMENTS_PER_PIECE = 1 << 18
+
+
+def thread_count() -> int:
+    """The number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, thread_count() - 1), thread_name_prefix="workbench")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def share(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
+    """Call ``work`` on every piece. The caller works too, so a busy pool never blocks it."""
+    waiting = deque(pieces)
+
+    def drain() -> None:
+        while True:
+            try:
+                piece = waiting.popleft()
+            except IndexError:
+                return
+            work(piece)
+
+    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
+    try:
+        drain()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def map_rows(
+    kernel: Callable[..., None], inputs: Sequence[np.ndarray], out: np.ndarray, dtype: np.dtype
+) -> None:
+    """Fill ``out`` by calling ``kernel(*rows of each input, rows of out)`` on slabs of rows.
+
+    The kernel sees only contiguous arrays, with floats in ``dtype``. Half types, strided views and
+    broadcast rows are converted one slab at a time, so no full-size copy is ever made.
+    """
+    if out.size == 0:
+        return
+    rows = len(out)
+    elements = max(x.size for x in (*inputs, out))
+    height = -(-rows // -(-elements // ELEMENTS_PER_PIECE))
+
+    def work(start: int) -> None:
+        slab = slice(start, start + height)
+        arguments = [
+            _read_only(np.ascontiguousarray(x[slab], dtype if is_float(x.dtype) else None))
+            for x in inputs
+        ]
+        if out.dtype == dtype:
+            kernel(*arguments, out[slab])
+        else:
+            kernel(*arguments, wide := np.empty(out[slab].shape, dtype))
+            out[slab] = wide
+
+    def quiet_work(start: int) -> None:
+        with np.errstate(over="ignore"):  # A value too large for its dtype rounds to infinity.
+            work(start)
+
+    share(quiet_work, range(0, rows, height))
+
+
+def _read_only(x: np.ndarray) -> np.ndarray:
+    """Numba compiles anew for each mix of writable and read-only arrays, so use just one."""
+    view = x.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,74 @@
+"""A slope from finite differences, with an honest estimate of its own error.
+
+No single step is right. A large one feels the curvature, and a small one drowns in rounding. So
+many steps are tried, and the one that agrees best with its neighbours wins. That agreement is the
+error estimate, and a gradient is judged against it, never against a fixed tolerance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Powers of two, so that x + h is exact. Each is multiplied by the scale of the entry.
+RELATIVE_STEPS = 4.0 ** -np.arange(2, 17)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What happened to f at x + h and x − h, for steps h in falling order."""
+
+    steps: np.ndarray
+    ahead: np.ndarray  # f(x + h) − f(x)
+    behind: np.ndarray  # f(x − h) − f(x)
+    rounding: np.ndarray  # The least that rounding can have done to those two.
+
+    @property
+    def central(self) -> np.ndarray:
+        return (self.ahead - self.behind) / (2 * self.steps)
+
+    def where(self, keep: np.ndarray) -> "Samples":
+        return Samples(self.steps[keep], self.ahead[keep], self.behind[keep], self.rounding[keep])
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The numeric derivative. At a kink, the slopes on the two sides are ``value ± kink``."""
+
+    value: float
+    error: float
+    kink: float = 0.0
+
+
+@np.errstate(all="ignore")
+def estimate(samples: Samples) -> Slope:
+    """The most trustworthy slope in a sweep. Its error is infinite if there is none."""
+    samples = samples.where(np.isfinite(samples.central))
+    if len(samples.steps) < 4:
+        return Slope(np.nan, np.inf)
+    steps, central = samples.steps, samples.central
+    ratios = steps[:-1] / steps[1:]
+
+    # Richardson: a central difference is off by c·h², so two steps can cancel c.
+    slopes = central[1:] + np.diff(central) / (ratios**2 - 1)
+    # Half the gap between the one-sided slopes is kink + c·h. Two steps cancel this c too.
+    gaps = (samples.ahead + samples.behind) / (2 * steps)
+    kinks = gaps[1:] + np.diff(gaps) / (ratios - 1)
+
+    # At the smallest steps only rounding is left, which shows how noisy f really is.
+    steps, wobble = steps[1:], np.abs(np.diff(slopes))
+    noise = np.maximum(samples.rounding[1:], np.max((wobble * steps[1:])[-3:])) / steps
+    errors = _against_neighbours(slopes) + noise
+    # Large steps can agree with each other after leaping over a narrow feature. Smaller ones tell.
+    contradiction = np.abs(slopes[:, None] - slopes) - 4 * errors
+    errors = np.maximum(errors, np.max(np.triu(contradiction), axis=1))
+
+    best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
+    kink_errors = _against_neighbours(kinks) + 2 * noise
+    is_kink = abs(kinks[best]) > 10 * kink_errors[best]
+    return Slope(float(slopes[best]), float(errors[best]), float(abs(kinks[best])) * is_kink)
+
+
+def _against_neighbours(values: np.ndarray) -> np.ndarray:
+    """How far each value is from the farther of its neighbours."""
+    gaps = np.abs(np.diff(values))
+    return np.maximum(np.append(gaps, gaps[-1]), np.insert(gaps, 0, gaps[0]))

@@ -1,0 +1,40 @@
+"""Compute off the event loop, so that one visitor's sweep never freezes another's page."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+import panel as pn
+
+
+class Background:
+    """Runs one job at a time. Of the jobs that arrive meanwhile, only the newest is kept.
+
+    A job runs in a thread and must not touch the page. It returns a function that does, which is
+    called on the page's own thread.
+    """
+
+    def __init__(self, on_busy: Callable[[bool], None]) -> None:
+        self._on_busy = on_busy
+        self._waiting: Callable[[], Callable[[], None]] | None = None
+        self._running = False
+
+    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+        self._waiting = job
+        if not self._running:
+            self._running = True
+            self._on_busy(True)
+            pn.state.execute(self._drain)
+
+    async def _drain(self) -> None:
+        try:
+            while job := self._waiting:
+                self._waiting = None
+                pn.state.execute(partial(self._apply, await asyncio.to_thread(job)), schedule=True)
+        finally:
+            self._running = False
+
+    def _apply(self, finish: Callable[[], None]) -> None:
+        with pn.io.hold():
+            finish()
+            self._on_busy(self._running and self._waiting is not None)

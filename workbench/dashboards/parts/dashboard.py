@@ -1,0 +1,173 @@
+"""What every dashboard is: settings in, a study in a background thread, plots updated in place.
+
+A subclass declares its settings and gives three methods. ``_compute`` turns a snapshot of the
+settings into a `Result` and touches nothing else. ``_build`` makes empty plots. ``_draw`` fills them.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeAlias
+
+import panel as pn
+from bokeh.models import Div
+
+from workbench.arrays.arguments import check_choice
+from workbench.checks.report import Report
+from workbench.dashboards.parts import text
+from workbench.dashboards.parts.background import Background
+from workbench.dashboards.parts.notebook import prepare_notebook
+from workbench.dashboards.parts.settings import Setting
+
+Values: TypeAlias = SimpleNamespace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What every dashboard shows. A subclass adds the data of its plots."""
+
+    notice: str  # What to see in this result.
+    check: Report
+    checked: str  # What the check was of.
+    ran: str  # Which code ran, and for how long.
+    footnote: str
+    code: str  # Public calls that give the same numbers.
+
+
+class Dashboard(pn.viewable.Viewer):
+    """The base of all dashboards. In Python a bad setting raises; on the page it gives a sentence."""
+
+    _route: ClassVar[str]
+    _title: ClassVar[str]
+    _summary: ClassVar[str]
+    _formula: ClassVar[str]  # In TeX.
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        for name in settings:
+            check_choice("A setting", name, self._names())
+        self._set(settings)
+        prepare_notebook()
+
+        self._result: Result | None = None
+        self._refusals: list[str] = []
+        self._notice, self._check, self._footnote, self._code = (text.pane() for _ in range(4))
+        self._errors, self._progress = text.pane(margin=0), text.pane(height=3, margin=0)
+        self._background = Background(self._show_busy)
+        self._controls, self._showers = pn.Column(sizing_mode="stretch_width"), {}
+        for name in self._names():
+            widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
+            self._controls.append(widget)
+        formula = Div(text=f"$${self._formula}$$", styles={"overflow-x": "auto", "max-width": "100%"})
+        self._main = pn.Column(
+            *(self._progress, self._errors, self._notice, self._check, self._build()),
+            *(pn.pane.Bokeh(formula, margin=(8, 0)), self._footnote, self._code),
+            sizing_mode="stretch_width",
+        )
+
+        self._show_settings()
+        self.param.watch(self._changed, self._names())
+        if pn.state.curdoc and pn.state.curdoc.session_context:
+            pn.state.onload(self._refresh)  # A server must not wait for one visitor's first result.
+        else:
+            self._show(self._compute(self._values()), [])
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        controls = pn.Column(self._controls, width=250, margin=(8, 8, 0, 0))
+        return pn.Row(controls, self._main, sizing_mode="stretch_width")
+
+    # For subclasses.
+
+    @classmethod
+    def _compute(cls, values: Values) -> Any:
+        raise NotImplementedError
+
+    def _build(self) -> pn.viewable.Viewable:
+        raise NotImplementedError
+
+    def _draw(self, result: Any) -> None:
+        raise NotImplementedError
+
+    # Settings.
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [name for name, setting in cls.param.objects().items() if isinstance(setting, Setting)]
+
+    @classmethod
+    def _defaults(cls) -> Values:
+        return SimpleNamespace(**{name: cls.param[name].default for name in cls._names()})
+
+    def _values(self) -> Values:
+        return SimpleNamespace(**{name: getattr(self, name) for name in self._names()})
+
+    def _set(self, settings: Mapping[str, Any]) -> None:
+        """Set them in the order of their declaration, since one may decide another's options."""
+        for name in self._names():
+            if name in settings:
+                setattr(self, name, settings[name])
+
+    def _choose(self, name: str, value: Any) -> None:
+        try:
+            setattr(self, name, value)
+        except ValueError as error:
+            self._errors.object = text.errors([str(error)])
+
+    def _open_link(self, query: Mapping[str, str]) -> None:
+        """Take the good settings of a link, and name the bad ones on the page."""
+        refusals = []
+        for name in self._names():
+            try:
+                if name in query:
+                    setattr(self, name, self.param[name].parse(query[name]))
+            except ValueError as error:
+                refusals.append(f"In this link, {error} The default is used.")
+        self._refusals = refusals
+
+    def _link(self) -> dict[str, str]:
+        """Every setting that text can stand for, so that a link outlives a change of defaults."""
+        values = vars(self._values()).items()
+        return {name: str(value) for name, value in values if isinstance(value, str | int | float)}
+
+    def _changed(self, *_: Any) -> None:
+        self._refusals = []
+        with pn.io.hold():
+            self._show_settings()
+            self._refresh()
+
+    def _show_settings(self) -> None:
+        for name, show in self._showers.items():
+            show(getattr(self, name))
+
+    # Results.
+
+    def _refresh(self) -> None:
+        self._background.submit(partial(self._attempt, self._values()))
+
+    def _attempt(self, values: Values) -> Callable[[], None]:
+        try:
+            return partial(self._show, self._compute(values), [])
+        except ValueError as error:
+            sentence = str(error)
+        except Exception as error:
+            logging.getLogger(__name__).exception("%s failed", self._title)
+            sentence = f"The workbench failed with {type(error).__name__}: {error}."
+        if self._result is None:
+            fallback = self._compute(self._defaults())
+            return partial(self._show, fallback, [f"{sentence} The plots show the defaults."])
+        return partial(self._show, None, [f"{sentence} The plots show the last good settings."])
+
+    def _show(self, result: Result | None, problems: list[str]) -> None:
+        self._errors.object = text.errors(self._refusals + problems)
+        if result is not None:
+            self._result = result
+            self._draw(result)
+            self._notice.object = text.paragraph(result.notice, "notice")
+            self._check.object = text.check_line(result.check, result.checked, result.ran)
+            self._footnote.object = text.paragraph(result.footnote, "quiet")
+            self._code.object = text.code_block(result.code)
+
+    def _show_busy(self, busy: bool) -> None:
+        self._progress.object = '<div class="busy" role="progressbar"></div>' if busy else ""

@@ -1,0 +1,142 @@
+"""A setting is declared once, and that gives its Python check, its control and its form in a link."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import panel_material_ui as mui
+import param
+
+from workbench.arrays.arguments import check_choice, check_count, check_number
+
+OWN = "your own"
+
+
+def decades(first: int, last: int, digits: Iterable[float] = (1, 3)) -> tuple[float, ...]:
+    """Round numbers from 10^first to 10^last, for a logarithmic slider.
+
+    >>> decades(-1, 1)
+    (0.1, 0.3, 1.0, 3.0, 10.0)
+    """
+    inner = [float(f"{digit}e{power}") for power in range(first, last) for digit in digits]
+    return (*inner, float(f"1e{last}"))
+
+
+def evenly(first: float, last: float, step: float) -> tuple[float, ...]:
+    """Round numbers a step apart, with both ends."""
+    return tuple(round(first + i * step, 9) + 0.0 for i in range(round((last - first) / step) + 1))
+
+
+class Setting(param.Parameter):
+    """A dashboard's parameter. It refuses a bad value with a sentence, wherever that came from."""
+
+    __slots__ = ()
+
+    def parse(self, text: str) -> Any:
+        """The value that this text in a link stands for. It is checked when it is set."""
+        raise NotImplementedError
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        """A widget that calls ``choose`` with the user's value, and a function that shows a value."""
+        raise NotImplementedError
+
+
+class Slider(Setting):
+    """A number between the first and last stop. The slider visits the stops; Python may go between."""
+
+    __slots__ = ("stops",)
+
+    def __init__(self, default: float, label: str, stops: Iterable[float]) -> None:
+        super().__init__(default, label=label)
+        self.stops = tuple(stops)
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        if isinstance(self.stops[0], int):
+            check_count(self.name, value, at_least=int(self.stops[0]))
+        check_number(self.name, value, at_least=self.stops[0], at_most=self.stops[-1])
+
+    def parse(self, text: str) -> Any:
+        try:
+            return type(self.stops[0])(text)
+        except ValueError:
+            return text
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        slider = mui.IntSlider(
+            start=0,
+            end=len(self.stops) - 1,
+            show_value=False,
+            tooltips=False,
+            size="small",
+            sizing_mode="stretch_width",
+            margin=(2, 14, 0, 14),
+            css_classes=[f"setting-{self.name}"],
+        )
+        shown = self.default
+
+        def nearest(value: float) -> int:
+            return int(np.argmin(np.abs(np.array(self.stops) - value)))
+
+        def moved(event: Any) -> None:
+            if event.new != nearest(shown):  # Otherwise `show` moved it, perhaps between stops.
+                choose(self.stops[int(np.clip(event.new, 0, len(self.stops) - 1))])
+
+        def show(value: float) -> None:
+            nonlocal shown
+            shown = value
+            slider.param.update(value=nearest(value), label=f"{self.label}: {value:g}")
+
+        slider.param.watch(moved, "value")
+        return slider, show
+
+
+class Choice(Setting):
+    """One of a few named options or, where ``own`` gives a type, the user's own object."""
+
+    __slots__ = ("options", "own")
+
+    def __init__(self, label: str, options: Mapping[str, str], *, own: type | None = None) -> None:
+        super().__init__(next(iter(options)), label=label)
+        self.options, self.own = dict(options), own  # Each value, with the words that show it.
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        if self.own is None or not isinstance(value, self.own):
+            name = f"{self.name}, unless it is a {self.own.__name__}," if self.own else self.name
+            check_choice(name, value if isinstance(value, str) else type(value), self.options)
+
+    def parse(self, text: str) -> Any:
+        return text
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        select = mui.Select(
+            label=self.label,
+            size="small",
+            sizing_mode="stretch_width",
+            margin=(8, 14, 8, 14),
+            css_classes=[f"setting-{self.name}"],
+        )
+        theirs: dict[str, Any] = {}
+        showing = False
+
+        def picked(event: Any) -> None:
+            if not showing:
+                choose(theirs.get(event.new, event.new))
+
+        def show(value: Any) -> None:
+            nonlocal showing
+            if not isinstance(value, str):
+                theirs[OWN], value = value, OWN
+            options = {words: key for key, words in self.options.items()} | {k: k for k in theirs}
+            showing = True
+            try:
+                select.param.update(options=options, value=value)
+            finally:
+                showing = False
+
+        select.param.watch(picked, "value")
+        return select, show
+
+
+def backend_choice() -> Choice:
+    """The setting of every dashboard that runs an op."""
+    return Choice("Backend", {"fused": "fused CPU kernel", "reference": "NumPy reference"})

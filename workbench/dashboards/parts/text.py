@@ -1,0 +1,56 @@
+"""Words on the page. Panel's text panes run HTML, so everything that may be a user's is escaped."""
+
+from html import escape
+
+import panel as pn
+
+from workbench.checks.report import Report
+from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
+
+STYLE = f"""
+:host {{ font-family: Roboto, Helvetica, Arial, sans-serif; font-size: 14px; line-height: 1.45; }}
+p {{ margin: 0; }}
+.notice {{ font-size: 16px; min-height: 2.9em; }}
+.quiet {{ opacity: .72; font-size: 13px; }}
+.error {{ border-left: 4px solid {RED}; background: {RED}22; padding: 8px 12px; margin: 4px 0; }}
+.verdict {{ border-radius: 1em; padding: 2px 10px; margin-right: 8px; font-weight: 700;
+            white-space: nowrap; background: {ORANGE}33; font-size: 13px; }}
+.verdict.right {{ background: {GREEN}33; }}
+.verdict.wrong {{ background: {RED}44; }}
+h3 {{ font-size: 14px; margin: 12px 0 4px; }}
+pre {{ background: {GREY}1a; padding: 12px; border-radius: 6px; overflow-x: auto; margin: 0;
+       font-size: 12.5px; user-select: all; }}
+/* The bar appears only if the work lasts, so that quick updates do not flicker. */
+.busy {{ height: 3px; background: linear-gradient(90deg, transparent, {BLUE}, transparent) 0 0/50%;
+         opacity: 0; animation: appear 0s .25s forwards, slide 1s linear infinite; }}
+@keyframes appear {{ to {{ opacity: 1; }} }}
+@keyframes slide {{ to {{ background-position: 100% 0; }} }}
+"""
+
+
+def pane(html: str = "", **options: object) -> pn.pane.HTML:
+    """A full-width place for the markup that the functions below make."""
+    options = {"sizing_mode": "stretch_width", "margin": (2, 0), **options}
+    return pn.pane.HTML(html, stylesheets=[STYLE], disable_math=True, **options)
+
+
+def paragraph(words: str, kind: str) -> str:
+    return f'<p class="{kind}">{escape(words)}</p>' if words else ""
+
+
+def errors(sentences: list[str]) -> str:
+    return "".join(f'<p class="error" role="alert">{escape(words)}</p>' for words in sentences)
+
+
+def check_line(report: Report, subject: str, ran: str) -> str:
+    """The verdict of the live gradient check, what it checked, and what ran."""
+    detail = f"{subject} is within {report.max_error:.0e} of finite differences."
+    detail = detail if report.verdict == "right" else report.diagnosis
+    return (
+        f'<span class="verdict {report.verdict}">Gradient check: {report.verdict}</span>'
+        f'<span class="quiet">{escape(detail)} {escape(ran)}</span>'
+    )
+
+
+def code_block(code: str) -> str:
+    return f"<h3>The same in Python</h3><pre>{escape(code)}</pre>"

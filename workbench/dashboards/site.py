@@ -1,0 +1,100 @@
+"""The served site: a home page, and a route for each dashboard."""
+
+import socket
+import threading
+import webbrowser
+from functools import partial
+from html import escape
+from typing import Any
+
+import panel as pn
+
+from workbench.dashboards.boxcox import BoxCox
+from workbench.dashboards.optimizers import Optimizers
+from workbench.dashboards.parts import shell
+from workbench.dashboards.parts.dashboard import Dashboard
+from workbench.dashboards.private_sgd import Privacy
+from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
+
+ADDRESS = "127.0.0.1"  # Panel's own default is every interface.
+
+# Each dashboard, with the sketch on its card: SVG, 240 wide and 110 high.
+DASHBOARDS: dict[type[Dashboard], str] = {
+    Privacy: f"""
+        <path d="M10 70C100 70 100 20 230 20C130 20 130 104 10 104Z" fill="{BLUE}" opacity=".2"/>
+        <path d="M10 20H230" stroke="{GREEN}" stroke-dasharray="6 5"/>
+        <path d="M10 88C115 88 110 20 230 20" stroke="{BLUE}" stroke-width="3"/>""",
+    BoxCox: f"""
+        <path d="M10 100C16 100 18 12 30 12C48 12 44 98 150 100Z" fill="{ORANGE}" opacity=".55"/>
+        <path d="M90 100C135 100 135 30 160 30S185 100 230 100Z" fill="{BLUE}" opacity=".6"/>""",
+    Optimizers: f"""
+        <g stroke="{GREY}" opacity=".6" stroke-width="1" transform="rotate(8 140 58)">
+        <ellipse cx="140" cy="58" rx="30" ry="13"/><ellipse cx="140" cy="58" rx="60" ry="28"/>
+        <ellipse cx="140" cy="58" rx="94" ry="45"/></g>
+        <path d="M44 10L58 86L84 26L94 70L113 44L121 61L132 54L140 58" stroke="{BLUE}"
+              stroke-width="2.5" stroke-linejoin="round"/>""",
+}
+
+HOME_STYLE = f"""
+:host {{ font-family: Roboto, Helvetica, Arial, sans-serif; }}
+main {{ max-width: 1040px; margin: 40px auto 0; }}
+h1 {{ font-size: 32px; line-height: 1.2; margin: 0 0 12px; }}
+p {{ font-size: 16px; line-height: 1.5; margin: 0; opacity: .8; max-width: 46em; }}
+.cards {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(230px, 1fr)); gap: 20px;
+          margin: 32px 0; }}
+a {{ border: 1px solid {GREY}55; border-radius: 12px; padding: 20px; color: inherit !important;
+     text-decoration: none !important; }}
+a:hover, a:focus {{ border-color: {BLUE}; background: {BLUE}11; }}
+h2 {{ font-size: 19px; margin: 12px 0 6px; }}
+a p {{ font-size: 14px; }}
+"""
+
+
+def home_page() -> Any:
+    cards = "".join(
+        f'<a href="{kind._route}"><svg viewBox="0 0 240 110" fill="none" stroke-width="2" '
+        f'aria-hidden="true">{sketch}</svg><h2>{escape(kind._title)}</h2>'
+        f"<p>{escape(kind._summary)}</p></a>"
+        for kind, sketch in DASHBOARDS.items()
+    )
+    content = f"""<main><h1>See, sweep and verify the numerics of machine learning</h1>
+        <p>Move a slider and watch what changes. Every page checks its own gradients against finite
+        differences as you go, and prints the Python that gives the same numbers.</p>
+        <div class="cards">{cards}</div>
+        <p>In a notebook, each page is one line: <code>wb.dashboards.Privacy()</code></p></main>"""
+    pane = pn.pane.HTML(content, stylesheets=[HOME_STYLE], sizing_mode="stretch_width")
+    return shell.page(pane, list(DASHBOARDS))
+
+
+def page(kind: type[Dashboard]) -> Any:
+    """A dashboard in the site's shell."""
+    return shell.dashboard_page(kind, list(DASHBOARDS))
+
+
+def serve(*, port: int, open_browser: bool) -> None:
+    """Serve until interrupted. Port 0 picks a free one."""
+    if port == 0:
+        with socket.create_server((ADDRESS, 0)) as probe:
+            port = probe.getsockname()[1]
+    routes = {"/": home_page} | {f"/{kind._route}": partial(page, kind) for kind in DASHBOARDS}
+    server: Any = pn.serve(
+        routes,
+        address=ADDRESS,
+        port=port,
+        websocket_origin=[f"{ADDRESS}:{port}", f"localhost:{port}"],
+        title=shell.NAME,
+        **{"show": False, "start": False, "verbose": False},
+    )
+    threading.Thread(target=_warm_up, daemon=True).start()
+    server.start()
+    url = f"http://{ADDRESS}:{port}/"
+    print(f"Gradient Workbench is at {url} (Ctrl-C stops it)", flush=True)
+    if open_browser:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    server.io_loop.start()
+
+
+def _warm_up() -> None:
+    """Compile the kernels and fill the caches while the first visitor is still on the home page."""
+    for kind in DASHBOARDS:
+        kind._compute(kind._defaults())

@@ -1,0 +1,1 @@
+"""Softmax cross entropy, softmax and log-softmax."""

@@ -1,0 +1,55 @@
+"""Pair each update with its parameter, and say which leaf is at fault when they do not fit."""
+
+from collections.abc import Callable
+
+import numpy as np
+import optree
+
+from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import dtype_of, is_float
+from workbench.arrays.trees import Tree, named_leaves
+
+
+def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tree:
+    """Apply ``function`` to every leaf, all of which must be floats."""
+    leaves, structure = optree.tree_flatten(tree)
+    for k, leaf in enumerate(leaves):
+        if not is_float(dtype := dtype_of(leaf)):
+            raise ValueError(
+                f"{named_leaves(tree, name)[k][0]} holds {dtype}, but it must hold floats. "
+                "Write 1.0 for 1, or use .astype(float)."
+            )
+    return structure.unflatten(map(function, map(_array, leaves)))
+
+
+def map_updates(
+    function: Callable[[Array, Array | None], Array], params: Tree, updates: Tree, name: str
+) -> Tree:
+    """Apply ``function(leaf, update)`` over two trees of one shape. An update may be None."""
+    leaves, structure = optree.tree_flatten(map_floats(lambda x: x, params, name))
+    try:
+        matching = structure.flatten_up_to(updates)
+    except ValueError:
+        wanted, given = ([path for path, _ in named_leaves(t, "")] for t in (params, updates))
+        odd = [f"{name}{path} has no update" for path in wanted if path not in given]
+        odd += [f"updates{path} has no place in {name}" for path in given if path not in wanted]
+        raise ValueError(
+            f"updates must have the structure of {name}, but "
+            f"{odd[0] if odd else 'its containers are of another type'}."
+        ) from None
+    for k, (leaf, update) in enumerate(zip(leaves, matching, strict=True)):
+        if update is not None and np.shape(update) != leaf.shape:
+            raise ValueError(
+                f"{named_leaves(params, name)[k][0]} has shape {leaf.shape}, but its update has "
+                f"shape {np.shape(update)}. They must be equal."
+            )
+    return structure.unflatten(map(function, leaves, map(_array, matching)))
+
+
+def rounded_like(x: Array, like: Array) -> Array:
+    """``x`` in the dtype of ``like``, so that dtypes never drift."""
+    return x if x.dtype == like.dtype else x.astype(like.dtype)
+
+
+def _array(leaf: Array) -> Array:
+    return np.float64(leaf) if isinstance(leaf, int | float) else leaf

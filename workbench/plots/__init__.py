@@ -1,0 +1,5 @@
+"""Matplotlib figures of the studies' results. Each takes ``ax=`` and returns the axes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+from .boxcox import box_cox_likelihood as box_cox_likelihood
+from .descent import descent_paths as descent_paths
+from .descent import loss_curves as loss_curves
+from .tradeoff import privacy_curve as privacy_curve
+from .tradeoff import privacy_map as privacy_map

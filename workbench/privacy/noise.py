@@ -1,0 +1,77 @@
+"""Noise that hides a move of length Δ in any direction.
+
+For δ = 0 its density must fall as exp(−ε‖x‖/Δ): a uniform direction times a Gamma(d, Δ/ε) length.
+Laplace noise on each entry is not enough, since it hides a move only in the L1 norm. For δ > 0 the
+noise is Gaussian, with the smallest σ that Balle and Wang's (2018) exact condition allows.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from workbench.arrays.arguments import check_count, check_number
+
+
+def sample_noise(
+    shape: int | tuple[int, ...],
+    *,
+    sensitivity: float,
+    epsilon: float,
+    delta: float = 0.0,
+    rng: int | np.random.Generator | None = None,
+) -> np.ndarray:
+    """One draw that makes weights of this shape (ε, δ)-private, for ε > 0 and 0 ≤ δ < 1.
+
+    With no ``rng`` the seed comes fresh from the system. A seed that others know voids the privacy.
+
+    >>> sample_noise((2, 3), sensitivity=0.02, epsilon=1.0).shape
+    (2, 3)
+    """
+    sizes = tuple(check_count("Each size in shape", n, at_least=0) for n in np.ravel(shape).tolist())
+    scale = check_number("sensitivity", sensitivity, at_least=0) * noise_scale(epsilon, delta)
+    if not math.isfinite(scale):
+        raise ValueError("The noise overflows. Raise epsilon, or lower the sensitivity.")
+    return scale * unit_noise(math.prod(sizes), delta, np.random.default_rng(rng)).reshape(sizes)
+
+
+def noise_scale(epsilon: float, delta: float) -> float:
+    """What `unit_noise` is multiplied by, for each unit of sensitivity."""
+    epsilon = check_number("epsilon", epsilon, above=0)
+    delta = check_number("delta", delta, at_least=0, below=1)
+    return gaussian_sigma(epsilon, delta) if delta else 1 / epsilon
+
+
+def unit_noise(size: int, delta: float, rng: np.random.Generator) -> np.ndarray:
+    """A vector of the kind of noise that δ calls for, at scale 1."""
+    normal = rng.standard_normal(size)
+    if delta or size == 0:
+        return normal
+    return normal / np.linalg.norm(normal) * rng.gamma(size)
+
+
+def gaussian_sigma(epsilon: float, delta: float) -> float:
+    """The smallest s for which Gaussian noise with σ = sΔ is (ε, δ)-private, erring upward.
+
+    >>> round(gaussian_sigma(1.0, 1e-5), 7)
+    3.7306316
+    """
+    epsilon = check_number("epsilon", epsilon, above=0)
+    log_delta = math.log(check_number("delta", delta, above=0, below=1))
+
+    def is_private(s: float) -> bool:
+        """Φ(a) − e^ε·Φ(b) ≤ δ, in logarithms since e^ε overflows, and with rounding against us."""
+        first = float(log_ndtr(0.5 / s - epsilon * s))
+        if first <= log_delta:
+            return True
+        second = float(log_ndtr(-0.5 / s - epsilon * s))
+        ratio = epsilon + second - first - 2e-15 * (epsilon - second - first)
+        return first + math.log(-math.expm1(ratio)) <= log_delta
+
+    low, high = 1e-160, 1e160
+    if not is_private(high):
+        raise ValueError(f"No finite noise gives epsilon={epsilon} and delta={delta}. Raise either.")
+    while high > low * (1 + 1e-14):
+        middle = math.sqrt(low) * math.sqrt(high)
+        low, high = (low, middle) if is_private(middle) else (middle, high)
+    return high * (1 + 1e-12)

@@ -1,0 +1,43 @@
+"""Classification metrics for many noisy models at once.
+
+Scores have shape (models, rows) for two classes, where a positive score means class 1, and
+(models, rows, classes) for more. Each metric gives one number for each model.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+METRICS = ("accuracy", "balanced_accuracy", "recall", "auc")
+
+
+def evaluate(scores: np.ndarray, labels: np.ndarray, metrics: Sequence[str]) -> dict[str, np.ndarray]:
+    """The named metrics. With more than two classes, recall and AUC are means over the classes."""
+    binary = scores.ndim == 2
+    hits = (scores > 0) == (labels == 1) if binary else scores.argmax(axis=-1) == labels
+
+    def recall(k: int) -> np.ndarray:
+        return hits[:, labels == k].mean(axis=1)
+
+    def one(metric: str) -> np.ndarray:
+        if metric == "accuracy":
+            return hits.view(np.uint8).sum(axis=1, dtype=np.uint32) / len(labels)
+        present = np.unique(labels)
+        if len(present) < 2:
+            raise ValueError(f"{metric} needs two classes in y_test, but it holds only one.")
+        if metric != "auc":
+            return recall(1) if binary and metric == "recall" else np.mean([*map(recall, present)], 0)
+        if binary:
+            return _auc(scores, labels == 1)
+        log_p = scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
+        return np.mean([_auc(log_p[..., k], labels == k) for k in present], axis=0)
+
+    return {metric: one(metric) for metric in metrics}
+
+
+def _auc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """The chance that a positive row outranks a negative one, from the sum of the positives' ranks."""
+    count = int(positive.sum())
+    ranks = rankdata(scores, axis=1)[:, positive].sum(axis=1)
+    return (ranks - count * (count + 1) / 2) / (count * (len(positive) - count))
