@@ -27,9 +27,13 @@ def _port(text: str) -> int:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    from workbench.dashboards.site import serve  # Panel is slow to import, and --help should not be.
+    from workbench.dashboards.site import (
+        serve,
+    )  # Panel is slow to import, and --help should not be.
 
     try:
         serve(port=options.port, open_browser=not options.no_browser)
     except OSError as error:
-        sys.exit(f"Cannot serve on port {options.port}: {error.strerror}. Choose another with --port.")
+        sys.exit(
+            f"Cannot serve on port {options.port}: {error.strerror}. Choose another with --port."
+        )

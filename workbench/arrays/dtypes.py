@@ -47,7 +47,9 @@ def as_array(x: Any, name: str) -> Array:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{expected}: {error}") from None
     if not is_float(x.dtype) and x.dtype.kind not in "biuf":
-        raise ValueError(f"{expected}, but it holds {'text' if x.dtype.kind in 'UST' else x.dtype}.")
+        raise ValueError(
+            f"{expected}, but it holds {'text' if x.dtype.kind in 'UST' else x.dtype}."
+        )
     return x
 
 

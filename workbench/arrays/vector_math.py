@@ -66,7 +66,9 @@ def _compiled_format_of(x: Any) -> Any:
 @intrinsic
 def cast(typing_context: Any, value: Any, like: Any) -> Any:
     """``value`` in the type of ``like``. Numba would widen float32 and int32 to 64 bits."""
-    return like(value, like), lambda context, builder, _, x: context.cast(builder, x[0], value, like)
+    return like(value, like), lambda context, builder, _, x: context.cast(
+        builder, x[0], value, like
+    )
 
 
 @intrinsic

@@ -58,10 +58,15 @@ def check_gradient(
     everything, structure = optree.tree_flatten(tuple(args[i] for i in positions))
     checked = [k for k, x in enumerate(everything) if _has_gradient(x)]
     if not checked:
-        raise ValueError("No argument holds floats to check. Write 3.0 for 3, or use .astype(float).")
+        raise ValueError(
+            "No argument holds floats to check. Write 3.0 for 3, or use .astype(float)."
+        )
     labels = _argument_names(f, len(args))
     paths = [name for i in positions for name, _ in named_leaves(args[i], labels[i])]
-    names, point = [paths[k] for k in checked], [as_floats(everything[k], paths[k]) for k in checked]
+    names, point = (
+        [paths[k] for k in checked],
+        [as_floats(everything[k], paths[k]) for k in checked],
+    )
 
     def trees(arrays: Sequence[Array]) -> Any:
         moved = dict(zip(checked, arrays, strict=True))
@@ -109,7 +114,9 @@ def _compare(
     if not np.isfinite(centre).all():
         obstacle = "The function is NaN or infinite at this point, so it has no slope to compare."
     elif not np.array_equal(centre, _joined(outputs(_copies(wide)))):
-        obstacle = "The function gave two results for one input. Fix its random seed, and try again."
+        obstacle = (
+            "The function gave two results for one input. Fix its random seed, and try again."
+        )
     elif centre.size == 0:
         obstacle = "The result is empty, so there is nothing to compare."
     if obstacle:
@@ -125,7 +132,9 @@ def _compare(
             mismatch = f"The gradient of {name} has shape {given}, but {name} has shape {shape}."
             return Finding("wrong", np.inf, None, mismatch)
         if point[k].size == 0:
-            return Finding("inconclusive", np.nan, None, f"{name} is empty, so nothing is compared.")
+            return Finding(
+                "inconclusive", np.nan, None, f"{name} is empty, so nothing is compared."
+            )
 
         def change(moved: np.ndarray) -> tuple[float, float]:
             arrays = _copies(wide)

@@ -92,7 +92,9 @@ def _along_directions(leaf: Leaf, entries: np.ndarray, rng: np.random.Generator)
         allowance = float(np.linalg.norm(leaf.allowance[entries] * direction))
         samples = _sample(leaf, entries, direction, RELATIVE_STEPS)
         verdict, slope = judge(samples, analytic, allowance)
-        findings.append(_finding(verdict, Entry(leaf.name, None, analytic, slope.value), slope.kink))
+        findings.append(
+            _finding(verdict, Entry(leaf.name, None, analytic, slope.value), slope.kink)
+        )
     if findings[0].verdict == "right" and findings[1].verdict == "inconclusive":
         return findings[0]  # The longer reach left f's domain.
     return gravest(findings)

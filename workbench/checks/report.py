@@ -21,7 +21,9 @@ class Entry:
     def __str__(self) -> str:
         if self.index is None:
             return f"{self.argument} along a random direction"
-        return f"{self.argument}[{', '.join(map(str, self.index))}]" if self.index else self.argument
+        return (
+            f"{self.argument}[{', '.join(map(str, self.index))}]" if self.index else self.argument
+        )
 
 
 @dataclass(frozen=True)

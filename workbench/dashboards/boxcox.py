@@ -60,7 +60,12 @@ class BoxCox(Dashboard):
 
     data = Choice(
         "Data",
-        {"cancer": "breast cancer", "engel": "Engel's budgets", "health": "RAND health", "wine": "wine"},
+        {
+            "cancer": "breast cancer",
+            "engel": "Engel's budgets",
+            "health": "RAND health",
+            "wine": "wine",
+        },
         own=pd.DataFrame,
     )
     column = Choice("Column", {FIRST_COLUMN["cancer"]: FIRST_COLUMN["cancer"]})
@@ -87,7 +92,9 @@ class BoxCox(Dashboard):
         after = transform(x, v.lambda1)
         milliseconds = 1000 * (time.perf_counter() - began)
         if not np.abs(after).max() < 1e30:
-            raise ValueError(f"At λ₁ = {v.lambda1:g} the values are too large to draw. Move it towards 0.")
+            raise ValueError(
+                f"At λ₁ = {v.lambda1:g} the values are too large to draw. Move it towards 0."
+            )
 
         kept = x[x + v.lambda2 >= FLOOR]
         grid = np.geomspace(kept.min() + v.lambda2, kept.max() + v.lambda2, 150) - v.lambda2
@@ -95,11 +102,16 @@ class BoxCox(Dashboard):
         by_data, by_lambda = pullback(np.ones_like(grid))
         return BoxCoxResult(
             values=v,
-            **{"before": x, "after": after, "fit": fit, "likelihood": likelihood},
+            before=x,
+            after=after,
+            fit=fit,
+            likelihood=likelihood,
             tangent=wb.value_and_grad(fit.log_likelihood)(float(v.lambda1)),
             curves={"x": grid, "value": curve, "by_data": by_data, "by_lambda": by_lambda},
             notice=_notice(v, x, after, fit),
-            check=wb.check_gradient(transform, np.quantile(kept, [0.1, 0.5, 0.9]), float(v.lambda1)),
+            check=wb.check_gradient(
+                transform, np.quantile(kept, [0.1, 0.5, 0.9]), float(v.lambda1)
+            ),
             checked="The gradient in x and λ₁",
             ran=f"The {v.backend} backend transformed {len(x):,} values in {milliseconds:.2g} ms.",
             footnote=f"Data: {wb.data.load(v.data).credit}" if built_in else "",
@@ -111,27 +123,37 @@ class BoxCox(Dashboard):
         self._tangent = charts.source("tangent", "lambda1 value")
         self._point = charts.source("point", "lambda1 value")
         self._curves = charts.source("curves", "x value by_data by_lambda")
-        self._bars = {when: charts.source(when, "left right density") for when in ("before", "after")}
+        self._bars = {
+            when: charts.source(when, "left right density") for when in ("before", "after")
+        }
         self._bells = {when: charts.source(f"{when} normal", "x density") for when in self._bars}
 
         self._peak = peak = charts.chart(
-            *("Likelihood of each λ₁", "λ₁", "log-likelihood, from its peak"),
-            **{"height": 285, "x_range": charts.fixed(LAMBDAS[0], LAMBDAS[-1]), "y_range": charts.fixed()},
+            "Likelihood of each λ₁",
+            "λ₁",
+            "log-likelihood, from its peak",
+            height=285,
+            x_range=charts.fixed(LAMBDAS[0], LAMBDAS[-1]),
+            y_range=charts.fixed(),
         )
         self._interval = BoxAnnotation(fill_color=GREEN, fill_alpha=0.3, line_color=GREEN)
         peak.add_layout(self._interval)
         peak.line("lambda1", "value", color=BLUE, width=3, source=self._likelihood)
         tangent = peak.line("lambda1", "value", color=ORANGE, width=2, source=self._tangent)
-        peak.scatter("lambda1", "value", size=12, color=ORANGE, line_color="white", source=self._point)
-        swatch = peak.quad([], [], [], [], color=GREEN, alpha=0.3)
-        charts.add_legend(peak, {"95% interval": swatch, "your λ₁ and its slope": tangent})
+        peak.scatter(
+            "lambda1", "value", size=12, color=ORANGE, line_color="white", source=self._point
+        )
+        swatch = peak.quad(left=[0], right=[0], top=[0], bottom=[0], line_width=0, color=GREEN, alpha=0.3)
+        charts.add_legend(peak, {"95% interval": swatch, "your λ₁": tangent})
 
         self._histograms = {}
         for when, colour, label in (("before", GREY, "x"), ("after", BLUE, "y = box_cox(x)")):
             self._histograms[when] = plot = charts.chart("", label, "density", height=285)
             plot.y_range.start = 0
             plot.xaxis.ticker.desired_num_ticks = 4
-            bars = plot.quad("left", "right", "density", 0, color=colour, alpha=0.7, source=self._bars[when])
+            bars = plot.quad(
+                "left", "right", "density", 0, color=colour, alpha=0.7, source=self._bars[when]
+            )
             bell = plot.line("x", "density", color=GREEN, width=2, source=self._bells[when])
             charts.add_legend(plot, {"data": bars, "best normal": bell})
 
@@ -164,7 +186,9 @@ class BoxCox(Dashboard):
             charts.fill(self._bars[when], left=edges[:-1], right=edges[1:], density=density)
             x = np.linspace(edges[0], edges[-1], 120)
             charts.fill(self._bells[when], x=x, density=stats.norm.pdf(x, data.mean(), data.std()))
-            self._histograms[when].title.text = f"{when.capitalize()}: skewness {_skewness(data):.2f}"
+            self._histograms[
+                when
+            ].title.text = f"{when.capitalize()}: skewness {_skewness(data):.2f}"
         charts.fill(self._curves, **result.curves)
 
 
@@ -186,9 +210,11 @@ def _skewness(data: np.ndarray) -> float:
 
 def _notice(v: Values, before: np.ndarray, after: np.ndarray, fit: BoxCoxFit) -> str:
     low, high = fit.interval
-    where = "inside it" if low <= v.lambda1 <= high else "too high" if v.lambda1 > high else "too low"
+    where = (
+        "inside it" if low <= v.lambda1 <= high else "too high" if v.lambda1 > high else "too low"
+    )
     clamped = (
-        f" {fit.dropped:,} values are not positive, so they are clamped to {FLOOR:g} and left out of "
+        f" There are {fit.dropped:,} values that are not positive, so they are clamped to {FLOOR:g} and left out of "
         "the fit. Raise λ₂ to keep them."
     )
     return (
@@ -199,7 +225,11 @@ def _notice(v: Values, before: np.ndarray, after: np.ndarray, fit: BoxCoxFit) ->
 
 
 def _code(v: Values) -> str:
-    load = f"data = wb.data.load({v.data!r}).frame" if isinstance(v.data, str) else "# data is your table"
+    load = (
+        f"data = wb.data.load({v.data!r}).frame"
+        if isinstance(v.data, str)
+        else "# data is your table"
+    )
     return f"""import numpy as np
 import workbench as wb
 

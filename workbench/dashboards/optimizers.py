@@ -77,7 +77,9 @@ class Optimizers(Dashboard):
         sweeps, seconds = _sweeps(v.problem, rates, v.momentum, v.steps)
         paths = {name: sweep.sel(run=v.relative_rate) for name, sweep in sweeps.items()}
         return OptimizersResult(
-            **{"values": v, "landscape": landscape, "sweeps": sweeps},
+            values=v,
+            landscape=landscape,
+            sweeps=sweeps,
             notice=_notice(v, landscape, paths),
             check=wb.check_gradient(landscape.problem.loss, paths["free"].params.values[1]),
             checked="The gradient after the first step",
@@ -85,7 +87,11 @@ class Optimizers(Dashboard):
             footnote=(
                 f"At the minimum the curvature runs from γ = {landscape.gamma:.3g} to "
                 f"β = {landscape.beta:.4g}. Arrows point downhill, against the gradient."
-                + (f" Data: {wb.data.load('cancer').credit}" if v.problem == "least_squares" else "")
+                + (
+                    f" Data: {wb.data.load('cancer').credit}"
+                    if v.problem == "least_squares"
+                    else ""
+                )
             ),
             code=_code(v),
         )
@@ -99,8 +105,11 @@ class Optimizers(Dashboard):
 
         excess = {"log": "y", "height": 262, "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5)}
         sweep = charts.chart(
-            *("Where each learning rate ends", "learning rate × β", "final loss − minimum"),
-            **{"x_range": charts.fixed(0, RATES[-1] + 0.05), **excess},
+            "Where each learning rate ends",
+            "learning rate × β",
+            "final loss − minimum",
+            x_range=charts.fixed(0, RATES[-1] + 0.05),
+            **excess,
         )
         curves = charts.chart("Loss by step", "step", "loss − minimum", **excess)
         sweep.add_layout(Span(location=2, dimension="height", line_color=RED, line_dash="dotted"))
@@ -108,7 +117,9 @@ class Optimizers(Dashboard):
         lines = {}
         for name, colour in PATHS.items():
             lines[name] = sweep.line("rate", name, color=colour, width=2.5, source=self._finals)
-            sweep.scatter("rate", name, size=10, color=colour, line_color="white", source=self._chosen)
+            sweep.scatter(
+                "rate", name, size=10, color=colour, line_color="white", source=self._chosen
+            )
             curves.line("step", "excess", color=colour, width=2.5, source=self._paths[name])
         charts.add_legend(sweep, lines | {"theory's limit, 2(1 + m)/β": bound})
         right = pn.Column(charts.cell(sweep), charts.cell(curves), sizing_mode="stretch_width")
@@ -125,9 +136,13 @@ class Optimizers(Dashboard):
         )
         plot.grid.visible = False
         # Grey of rising opacity reads as height on a light page and on a dark one.
-        greys = LinearColorMapper([f"{GREY}{alpha:02x}" for alpha in range(0, 96, 8)], low=0, high=1)
+        greys = LinearColorMapper(
+            [f"{GREY}{alpha:02x}" for alpha in range(0, 96, 8)], low=0, high=1
+        )
         plot.image("image", "x", "y", "dw", "dh", color_mapper=greys, source=self._image)
-        outside = plot.patch("x", "y", color=ORANGE, alpha=0.12, line_alpha=0.8, source=self._outside)
+        outside = plot.patch(
+            "x", "y", color=ORANGE, alpha=0.12, line_alpha=0.8, source=self._outside
+        )
         plot.line("x", "y", color=GREY, alpha=0.6, source=self._contours)
         plot.line("x", "y", color=GREY, width=1.2, source=self._arrows)
         items = {}
@@ -137,9 +152,17 @@ class Optimizers(Dashboard):
                 "x", "y", color=colour, width=width, line_join="round", source=self._paths[name]
             )
             plot.scatter("x", "y", color=colour, size=2 * width + 1, source=self._paths[name])
-        plot.scatter("x", "y", size=12, color="white", line_color="black", source=self._marks["start"])
+        plot.scatter(
+            "x", "y", size=12, color="white", line_color="black", source=self._marks["start"]
+        )
         minimum = plot.scatter(
-            "x", "y", marker="star", size=17, color=GREEN, line_color="white", source=self._marks["minimum"]
+            "x",
+            "y",
+            marker="diamond",
+            size=17,
+            color=GREEN,
+            line_color="white",
+            source=self._marks["minimum"],
         )
         charts.add_legend(plot, items | {"minimum": minimum, "a weight is negative": outside})
         return plot
@@ -151,7 +174,9 @@ class Optimizers(Dashboard):
         finals, chosen = {}, {}
         for name, sweep in result.sweeps.items():
             # An escaped run is NaN from then on. It is drawn along the top of the plot.
-            excess = np.clip(np.nan_to_num(sweep.loss - landscape.floor, nan=HIGHEST), LOWEST, HIGHEST)
+            excess = np.clip(
+                np.nan_to_num(sweep.loss - landscape.floor, nan=HIGHEST), LOWEST, HIGHEST
+            )
             run = sweep.get_index("run").get_loc(v.relative_rate)
             x, y = np.clip(sweep.params.values[run].T, -1e4, 1e4)
             charts.fill(self._paths[name], x=x, y=y, step=sweep.step, excess=excess[run])
@@ -204,12 +229,14 @@ def _sweeps(
 ) -> tuple[dict[str, xr.Dataset], float]:
     landscape, began = _landscape(name), time.perf_counter()
     problem = landscape.problem
-    free = wb.optim.chain(wb.optim.trace(momentum), wb.optim.scale(-np.array(rates) / landscape.beta))
+    free = wb.optim.chain(
+        wb.optim.trace(momentum), wb.optim.scale(-np.array(rates) / landscape.beta)
+    )
     optimizers = free, wb.optim.chain(free, wb.optim.keep_params_nonnegative())
     sweeps = {
-        label: wb.descend(problem.loss, problem.start, optimizer, steps, runs=len(rates)).assign_coords(
-            run=list(rates)
-        )
+        label: wb.descend(
+            problem.loss, problem.start, optimizer, steps, runs=len(rates)
+        ).assign_coords(run=list(rates))
         for label, optimizer in zip(PATHS, optimizers, strict=True)
     }
     return sweeps, time.perf_counter() - began
@@ -217,14 +244,20 @@ def _sweeps(
 
 def _notice(v: Values, landscape: Landscape, paths: dict[str, xr.Dataset]) -> str:
     limit = 2 * (1 + v.momentum)
-    side = "at" if np.isclose(v.relative_rate, limit) else "above" if v.relative_rate > limit else "below"
+    side = (
+        "at"
+        if np.isclose(v.relative_rate, limit)
+        else "above"
+        if v.relative_rate > limit
+        else "below"
+    )
 
     def ending(path: xr.Dataset) -> str:
         x, y = path.params.values[-1]
         if path.diverged:
             return "diverges"
         settled = np.abs(path.params.values[-1] - path.params.values[-2]).max() < 1e-4
-        return f"{'settles at' if settled else 'is still moving, at'} ({x:.2f}, {y:.2f})"
+        return f"{'settles at' if settled else 'is still moving, at'} ({x:.2f},\N{NO-BREAK SPACE}{y:.2f})"
 
     return (
         f"A learning rate of {v.relative_rate / landscape.beta:.3g} is {side} the limit "
@@ -234,7 +267,11 @@ def _notice(v: Values, landscape: Landscape, paths: dict[str, xr.Dataset]) -> st
 
 
 def _code(v: Values) -> str:
-    load = f"problem = wb.problems.{v.problem}()" if isinstance(v.problem, str) else "# problem is your own"
+    load = (
+        f"problem = wb.problems.{v.problem}()"
+        if isinstance(v.problem, str)
+        else "# problem is your own"
+    )
     return f"""import workbench as wb
 from workbench.optim import chain, keep_params_nonnegative, scale, trace
 

@@ -46,8 +46,8 @@ class Privacy(Dashboard):
     )
     _formula = (
         r"\eta_t = \min\!\left(\eta_{\max}, \frac{1}{\lambda t}\right), \qquad "
-        r"\delta_t \le \max(|1 - \eta_t\lambda|, |1 - \eta_t\beta|)\,\delta_{t-1}"
-        r" + [\text{row in batch } t]\,\frac{2L\eta_t}{b}, \qquad \Delta = \max_{\text{row}} \delta_T"
+        r"d_t \le \max(|1 - \eta_t\lambda|, |1 - \eta_t\beta|)\,d_{t-1}"
+        r" + [\text{row in batch } t]\,\frac{2L\eta_t}{b}, \qquad \Delta = \max_{\text{row}} d_T"
     )
 
     data = Choice(
@@ -56,8 +56,8 @@ class Privacy(Dashboard):
         own=Dataset,
     )
     epsilon = Slider(1.0, "Privacy budget ε", EPSILONS)
-    reg_lambda = Slider(1e-3, "Regularisation λ", LAMBDAS)
-    max_learning_rate = Slider(0.1, "Learning-rate bound", RATES)
+    reg_lambda = Slider(0.01, "Regularisation λ", LAMBDAS)
+    max_learning_rate = Slider(0.2, "Learning-rate bound", RATES)
     delta = Slider(0.0, "δ (Gaussian above 0)", (0.0, *decades(-9, -3, (1,))))
     loss = Choice("Loss", {"logistic": "logistic", "huber": "Huber (smooth hinge)"})
     epochs = Slider(10, "Epochs", (1, 2, 3, 5, 10, 20))
@@ -71,7 +71,9 @@ class Privacy(Dashboard):
         axes = [
             tuple(sorted({*stops, float(value)}))
             for stops, value in zip(
-                (EPSILONS, LAMBDAS, RATES), (v.epsilon, v.reg_lambda, v.max_learning_rate), strict=True
+                (EPSILONS, LAMBDAS, RATES),
+                (v.epsilon, v.reg_lambda, v.max_learning_rate),
+                strict=True,
             )
         ]
         study, seconds = _study(v.data, *axes, v.delta, v.loss, v.epochs, v.batch_size)
@@ -97,7 +99,9 @@ class Privacy(Dashboard):
     def _build(self) -> pn.viewable.Viewable:
         self._curve = charts.source("curve", "epsilon mean low high clean majority")
         self._point = charts.source("point", "epsilon mean rate reg_lambda sensitivity")
-        self._cells = charts.source("map", "left right bottom top rate reg_lambda score sensitivity")
+        self._cells = charts.source(
+            "map", "left right bottom top rate reg_lambda score sensitivity"
+        )
         self._limits = charts.source("limits", "reg_lambda safe edge")
         self._schedule = charts.source("schedule", "step size decay")
         self._bounds = charts.source("bounds", "rate sensitivity")
@@ -108,8 +112,11 @@ class Privacy(Dashboard):
     def _curve_plot(self) -> Any:
         plot = charts.chart(
             "Accuracy against ε (simulation)",
-            *("ε (smaller is more private)", "test accuracy"),
-            **{"log": "x", "height": 320, "x_range": charts.fixed(EPSILONS[0], EPSILONS[-1])},
+            "ε (smaller is more private)",
+            "test accuracy",
+            log="x",
+            height=320,
+            x_range=charts.fixed(EPSILONS[0], EPSILONS[-1]),
         )
         plot.yaxis.formatter = NumeralTickFormatter(format="0%")
         on = {"source": self._curve}
@@ -117,7 +124,9 @@ class Privacy(Dashboard):
         clean = plot.line("epsilon", "clean", color=GREEN, width=2, line_dash="dashed", **on)
         majority = plot.line("epsilon", "majority", color=GREY, width=2, line_dash="dotted", **on)
         mean = plot.line("epsilon", "mean", color=BLUE, width=3, **on)
-        plot.scatter("epsilon", "mean", size=12, color=ORANGE, line_color="white", source=self._point)
+        plot.scatter(
+            "epsilon", "mean", size=12, color=ORANGE, line_color="white", source=self._point
+        )
         items = {"private": mean, "80% of draws": band, "no noise": clean, "majority": majority}
         charts.add_legend(plot, items)
         charts.add_hover(plot, mean, {"ε": "@epsilon{0.[00]}", "mean": "@mean{0.0%}"}, mode="vline")
@@ -125,14 +134,23 @@ class Privacy(Dashboard):
 
     def _map_plot(self) -> Any:
         self._map = plot = charts.chart(
-            *("", "learning-rate bound", "λ"),
-            **{"log": "xy", "height": 320, "x_range": charts.fixed(), "y_range": charts.fixed()},
+            "",
+            "learning-rate bound",
+            "λ",
+            log="xy",
+            height=320,
+            x_range=charts.fixed(),
+            y_range=charts.fixed(),
         )
+        plot.grid.visible = False
         self._colours = LinearColorMapper(palette="Viridis256", nan_color=f"{GREY}66")
         cells = plot.quad(
-            *("left", "right", "top", "bottom"),
+            "left",
+            "right",
+            "top",
+            "bottom",
             color={"field": "score", "transform": self._colours},
-            line_width=0,
+            line_width=1,
             source=self._cells,
         )
         on = {"color": RED, "width": 2.5, "source": self._limits}
@@ -145,11 +163,18 @@ class Privacy(Dashboard):
         bar = ColorBar(
             color_mapper=self._colours,
             formatter=NumeralTickFormatter(format="0%"),
-            **{"width": 10, "padding": 6, "background_fill_alpha": 0},
+            width=10,
+            padding=6,
+            background_fill_alpha=0,
             **charts.text_style("major_label"),
         )
         plot.add_layout(bar, "right")
-        tips = {"λ": "@reg_lambda", "rate": "@rate", "accuracy": "@score{0.0%}", "Δ": "@sensitivity"}
+        tips = {
+            "λ": "@reg_lambda",
+            "rate": "@rate",
+            "accuracy": "@score{0.0%}",
+            "Δ": "@sensitivity",
+        }
         charts.add_hover(plot, cells, tips)
         plot.on_event(Tap, self._pick_cell)
         return plot
@@ -165,12 +190,19 @@ class Privacy(Dashboard):
 
     def _bound_plot(self) -> Any:
         self._bounds_plot = plot = charts.chart(
-            *("Sensitivity Δ, which sets the noise", "learning-rate bound", "Δ"),
-            **{"log": "xy", "height": 205, "x_range": self._map.x_range, "y_range": charts.fixed()},
+            "Sensitivity Δ, which sets the noise",
+            "learning-rate bound",
+            "Δ",
+            log="xy",
+            height=205,
+            x_range=self._map.x_range,
+            y_range=charts.fixed(),
         )
         bound = plot.line("rate", "sensitivity", color=BLUE, width=3, source=self._bounds)
         edge = plot.line("rate", "sensitivity", color=RED, width=2, source=self._edge)
-        plot.scatter("rate", "sensitivity", size=12, color=ORANGE, line_color="white", source=self._point)
+        plot.scatter(
+            "rate", "sensitivity", size=12, color=ORANGE, line_color="white", source=self._point
+        )
         charts.add_legend(plot, {"Δ at your λ": bound, "2/β": edge})
         return plot
 
@@ -189,13 +221,18 @@ class Privacy(Dashboard):
         low, high = np.quantile(draws, [0.1, 0.9], axis=1)
         charts.fill(
             self._curve,
-            **{"epsilon": here.epsilon, "mean": draws.mean(axis=1), "low": low, "high": high},
+            epsilon=here.epsilon,
+            mean=draws.mean(axis=1),
+            low=low,
+            high=high,
             clean=level * float(here.clean_accuracy),
             majority=level * float(here.baseline_accuracy),
         )
         charts.fill(
             self._point,
-            **{"epsilon": v.epsilon, "rate": v.max_learning_rate, "reg_lambda": v.reg_lambda},
+            epsilon=v.epsilon,
+            rate=v.max_learning_rate,
+            reg_lambda=v.reg_lambda,
             mean=here.accuracy.sel(epsilon=v.epsilon).values.mean(),
             sensitivity=here.sensitivity,
         )
@@ -203,9 +240,12 @@ class Privacy(Dashboard):
 
         shown = np.unique(np.geomspace(1, len(result.steps), 200).round().astype(int))
         charts.fill(
-            self._schedule, step=shown, size=result.steps[shown - 1], decay=1 / (v.reg_lambda * shown)
+            self._schedule,
+            step=shown,
+            size=result.steps[shown - 1],
+            decay=1 / (v.reg_lambda * shown),
         )
-        charts.set_range(self._steps_plot.y_range, result.steps[-1] / 4, result.steps[0] * 30)
+        charts.set_range(self._steps_plot.y_range, result.steps[-1] / 3, result.steps[0] * 10)
 
         bounds = row.sensitivity.values
         span = np.nanmin(bounds) / 2, min(np.nanmax(bounds) * 2, np.nanmin(bounds) * 1e5)
@@ -220,8 +260,13 @@ class Privacy(Dashboard):
         scores = study.accuracy.sel(epsilon=epsilon).values.mean(axis=-1).ravel()
         charts.fill(
             self._cells,
-            **{"left": across[j], "right": across[j + 1], "bottom": up[i], "top": up[i + 1]},
-            **{"rate": rates[j], "reg_lambda": lambdas[i], "score": scores},
+            left=across[j],
+            right=across[j + 1],
+            bottom=up[i],
+            top=up[i + 1],
+            rate=rates[j],
+            reg_lambda=lambdas[i],
+            score=scores,
             sensitivity=study.sensitivity.values.ravel(),
         )
         beta = up + (study.beta.values[0] - lambdas[0])  # β is the data's share plus λ.
@@ -237,7 +282,8 @@ class Privacy(Dashboard):
 @lru_cache(maxsize=8)
 def _split(data: str | Dataset) -> tuple[Any, ...]:
     dataset = wb.data.load(data) if isinstance(data, str) else data
-    return dataset, *train_test_split(*dataset.schema.encode(dataset.frame), random_state=0)
+    X, y = dataset.schema.encode(dataset.frame)
+    return dataset, *train_test_split(X, y, stratify=y > 0, random_state=0)
 
 
 @lru_cache(maxsize=32)
@@ -246,7 +292,10 @@ def _study(data: str | Dataset, *settings: Any) -> tuple[xr.Dataset, float]:
     names = "epsilon reg_lambda max_learning_rate delta loss epochs batch_size".split()
     began = time.perf_counter()
     study = wb.privacy_tradeoff(
-        *(X, y, X_test, y_test),
+        X,
+        y,
+        X_test,
+        y_test,
         **dict(zip(names, settings, strict=True)),
         classes=range(len(dataset.schema.classes)),
         backend="fused",
@@ -272,9 +321,13 @@ def _notice(here: xr.Dataset, v: Values) -> str:
             f"2/β = {edge:.3g} that Δ overflows. Lower the learning-rate bound, or raise λ."
         )
     if min(v.max_learning_rate, 1 / v.reg_lambda) > edge and clean - score > 0.01:
-        advice = f"Steps past 2/β = {edge:.3g} drive neighbours apart, and Δ has grown to {bound:.3g}."
+        advice = (
+            f"Steps past 2/β = {edge:.3g} drive neighbours apart, and Δ has grown to {bound:.3g}."
+        )
     elif clean - score > (clean - majority) / 4:
-        advice = f"The noise drowns the model. Smaller steps or a larger λ shrink Δ from {bound:.3g}."
+        advice = (
+            f"The noise drowns the model. Smaller steps or a larger λ shrink Δ from {bound:.3g}."
+        )
     else:
         advice = f"One row can move the weights by only Δ = {bound:.3g}, so little noise hides it."
     return (
@@ -293,14 +346,17 @@ def _in_plain_words(v: Values) -> str:
 
 
 def _code(v: Values, kind: str, shape: tuple[int, ...]) -> str:
-    load = f"data = wb.data.load({v.data!r})" if isinstance(v.data, str) else "# data is your Dataset"
+    load = (
+        f"data = wb.data.load({v.data!r})" if isinstance(v.data, str) else "# data is your Dataset"
+    )
     plan = f"max_learning_rate={v.max_learning_rate}, epochs={v.epochs}, batch_size={v.batch_size}"
     return f"""import numpy as np
 from sklearn.model_selection import train_test_split
 import workbench as wb
 
 {load}
-X, X_test, y, y_test = train_test_split(*data.schema.encode(data.frame), random_state=0)
+X, y = data.schema.encode(data.frame)
+X, X_test, y, y_test = train_test_split(X, y, stratify=y > 0, random_state=0)
 plan = dict({plan})
 study = wb.privacy_tradeoff(  # Lists of ε, λ and rates give the curve and the map.
     X, y, X_test, y_test, epsilon={v.epsilon}, delta={v.delta}, reg_lambda={v.reg_lambda},

@@ -3,7 +3,6 @@
 import socket
 import threading
 import webbrowser
-from functools import partial
 from html import escape
 from typing import Any
 
@@ -76,14 +75,18 @@ def serve(*, port: int, open_browser: bool) -> None:
     if port == 0:
         with socket.create_server((ADDRESS, 0)) as probe:
             port = probe.getsockname()[1]
-    routes = {"/": home_page} | {f"/{kind._route}": partial(page, kind) for kind in DASHBOARDS}
+    routes: dict[str, Any] = {"/": home_page}
+    for kind in DASHBOARDS:
+        routes[f"/{kind._route}"] = lambda kind=kind: page(kind)
     server: Any = pn.serve(
         routes,
         address=ADDRESS,
         port=port,
         websocket_origin=[f"{ADDRESS}:{port}", f"localhost:{port}"],
         title=shell.NAME,
-        **{"show": False, "start": False, "verbose": False},
+        show=False,
+        start=False,
+        verbose=False,
     )
     threading.Thread(target=_warm_up, daemon=True).start()
     server.start()

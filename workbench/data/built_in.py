@@ -121,7 +121,9 @@ def _from_sklearn(name: str, target: str, numbers: dict[str, Any], makers: str) 
     classes = np.asarray(bunch.target_names)
     frame = bunch.data.assign(**{target: classes[bunch.target]}).copy()
     schema = Schema(target=target, classes=sorted(classes.tolist()), numbers=numbers)
-    return Dataset(frame, schema, f"{makers}, UCI Machine Learning Repository, through scikit-learn.")
+    return Dataset(
+        frame, schema, f"{makers}, UCI Machine Learning Repository, through scikit-learn."
+    )
 
 
 def _cancer() -> Dataset:
@@ -174,8 +176,12 @@ def _wine() -> Dataset:
 def _blobs(n: int, rng: np.random.Generator) -> Dataset:
     side = np.arange(n) % 2
     points = rng.normal(size=(n, 2)) + np.outer(2 * side - 1, [1.0, 0.6])
-    frame = pd.DataFrame(points, columns=["x1", "x2"]).assign(blob=np.array(["left", "right"])[side])
-    schema = Schema(target="blob", classes=["left", "right"], numbers={"x1": (-3, 3), "x2": (-3, 3)})
+    frame = pd.DataFrame(points, columns=["x1", "x2"]).assign(
+        blob=np.array(["left", "right"])[side]
+    )
+    schema = Schema(
+        target="blob", classes=["left", "right"], numbers={"x1": (-3, 3), "x2": (-3, 3)}
+    )
     return Dataset(frame, schema, "Two generated Gaussian clouds.")
 
 

@@ -55,9 +55,13 @@ def zero_nans() -> GradientTransformation:
     def init(params: Tree) -> ZeroNansState:
         return ZeroNansState(map_floats(lambda p: np.any(np.zeros_like(p)), params, "params"))
 
-    def update(updates: Tree, state: ZeroNansState, params: Tree = None) -> tuple[Tree, ZeroNansState]:
+    def update(
+        updates: Tree, state: ZeroNansState, params: Tree = None
+    ) -> tuple[Tree, ZeroNansState]:
         found = map_floats(lambda u: np.any(np.isnan(u)), updates, "updates")
-        cleaned = map_floats(lambda u: np.where(np.isnan(u), np.zeros_like(u), u), updates, "updates")
+        cleaned = map_floats(
+            lambda u: np.where(np.isnan(u), np.zeros_like(u), u), updates, "updates"
+        )
         return cleaned, ZeroNansState(found)
 
     return GradientTransformation(init, update)

@@ -28,7 +28,9 @@ def sample_noise(
     >>> sample_noise((2, 3), sensitivity=0.02, epsilon=1.0).shape
     (2, 3)
     """
-    sizes = tuple(check_count("Each size in shape", n, at_least=0) for n in np.ravel(shape).tolist())
+    sizes = tuple(
+        check_count("Each size in shape", n, at_least=0) for n in np.ravel(shape).tolist()
+    )
     scale = check_number("sensitivity", sensitivity, at_least=0) * noise_scale(epsilon, delta)
     if not math.isfinite(scale):
         raise ValueError("The noise overflows. Raise epsilon, or lower the sensitivity.")
@@ -70,7 +72,9 @@ def gaussian_sigma(epsilon: float, delta: float) -> float:
 
     low, high = 1e-160, 1e160
     if not is_private(high):
-        raise ValueError(f"No finite noise gives epsilon={epsilon} and delta={delta}. Raise either.")
+        raise ValueError(
+            f"No finite noise gives epsilon={epsilon} and delta={delta}. Raise either."
+        )
     while high > low * (1 + 1e-14):
         middle = math.sqrt(low) * math.sqrt(high)
         low, high = (low, middle) if is_private(middle) else (middle, high)

@@ -55,7 +55,9 @@ def make_plan(
 ) -> Plan:
     """The plan with η_t = min(max_learning_rate, 1/(γt)). A batch larger than the table is the table."""
     if not isinstance(loss, StrongConvexLoss):
-        raise ValueError(f"loss must be a StrongConvexLoss, such as LogisticLoss(0.1), not {loss!r}.")
+        raise ValueError(
+            f"loss must be a StrongConvexLoss, such as LogisticLoss(0.1), not {loss!r}."
+        )
     n_samples = check_count("n_samples", n_samples)
     batch_size = min(check_count("batch_size", batch_size), n_samples)
     batches = -(-n_samples // batch_size)

@@ -43,12 +43,16 @@ class Recipe:
         check_number("data_norm", self.data_norm, at_least=1e-99, at_most=1e99)
         check_number("threshold", self.threshold, above=0, below=1)
         if not isinstance(self.class_weight, Mapping):
-            check_choice("class_weight, unless it is a dict,", self.class_weight, (None, "balanced"))
+            check_choice(
+                "class_weight, unless it is a dict,", self.class_weight, (None, "balanced")
+            )
 
     def make_loss(self, reg_lambda: float, classes: int) -> StrongConvexLoss:
         """The loss, told of the rows' norm with the intercept's column in it."""
         if classes > 2 and self.loss == "huber":
-            raise ValueError(f"The Huber loss is for 2 classes, not {classes}. Use the logistic loss.")
+            raise ValueError(
+                f"The Huber loss is for 2 classes, not {classes}. Use the logistic loss."
+            )
         if self.threshold != 0.5 and (classes > 2 or self.loss == "huber"):
             raise ValueError("threshold needs the logistic loss and 2 classes. Leave it at 0.5.")
         kind = SoftmaxLoss if classes > 2 else HuberLoss if self.loss == "huber" else LogisticLoss
@@ -98,7 +102,9 @@ def table(X: Any, y: Any, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Features and labels as arrays whose shapes fit."""
     X, y = to_host(as_array(X, f"X{suffix}")), to_host(y)
     if X.ndim != 2 or X.size == 0:
-        raise ValueError(f"X{suffix} has shape {X.shape}, but it must be (rows, features), not empty.")
+        raise ValueError(
+            f"X{suffix} has shape {X.shape}, but it must be (rows, features), not empty."
+        )
     if y.shape != X.shape[:1]:
         raise ValueError(
             f"y{suffix} has shape {y.shape}, but X{suffix} has {len(X)} rows. Give one label for each."

@@ -129,7 +129,9 @@ def _shifted(y: np.ndarray, lambda2: float) -> np.ndarray:
             f"{lambda2:g}. Shift it with a lambda2 above {0 - y.min():g}, such as {1 - y.min():g}."
         )
     if shifted.min() == shifted.max():
-        raise ValueError("y + lambda2 is constant, so every λ fits alike. Use a column that varies.")
+        raise ValueError(
+            "y + lambda2 is constant, so every λ fits alike. Use a column that varies."
+        )
     if np.log(shifted.max()) - np.log(shifted.min()) > np.log(1e300):
         raise ValueError("y + lambda2 spans over 300 orders of magnitude. Use a larger lambda2.")
     return shifted
@@ -147,7 +149,9 @@ def _design_matrix(design: Any, rows: int) -> np.ndarray:
     matrix = pd.get_dummies(frame).to_numpy(np.float64, na_value=np.nan, copy=True)
     matrix[frame.isna().any(axis=1).to_numpy()] = np.nan
     if np.isinf(matrix).any():
-        raise ValueError("design holds an infinity. Remove that row, or mark it as missing with NaN.")
+        raise ValueError(
+            "design holds an infinity. Remove that row, or mark it as missing with NaN."
+        )
     return matrix
 
 

@@ -12,7 +12,9 @@ from scipy.stats import rankdata
 METRICS = ("accuracy", "balanced_accuracy", "recall", "auc")
 
 
-def evaluate(scores: np.ndarray, labels: np.ndarray, metrics: Sequence[str]) -> dict[str, np.ndarray]:
+def evaluate(
+    scores: np.ndarray, labels: np.ndarray, metrics: Sequence[str]
+) -> dict[str, np.ndarray]:
     """The named metrics. With more than two classes, recall and AUC are means over the classes."""
     binary = scores.ndim == 2
     hits = (scores > 0) == (labels == 1) if binary else scores.argmax(axis=-1) == labels
@@ -27,7 +29,9 @@ def evaluate(scores: np.ndarray, labels: np.ndarray, metrics: Sequence[str]) -> 
         if len(present) < 2:
             raise ValueError(f"{metric} needs two classes in y_test, but it holds only one.")
         if metric != "auc":
-            return recall(1) if binary and metric == "recall" else np.mean([*map(recall, present)], 0)
+            return (
+                recall(1) if binary and metric == "recall" else np.mean([*map(recall, present)], 0)
+            )
         if binary:
             return _auc(scores, labels == 1)
         log_p = scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)

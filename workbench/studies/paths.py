@@ -53,7 +53,9 @@ def descend(
             visited[going, step] = flatten(params).reshape(-1, count).T[going]
             losses[going, step] = to_host(loss).reshape(count)[going]
             norms[going, step] = np.linalg.norm(flatten(gradient).reshape(-1, count), axis=0)[going]
-            going &= np.isfinite(losses[:, step]) & (np.linalg.norm(visited[:, step], axis=1) < limit)
+            going &= np.isfinite(losses[:, step]) & (
+                np.linalg.norm(visited[:, step], axis=1) < limit
+            )
             if step == steps or not going.any():
                 break
             updates, state = transformation.update(gradient, state, params)

@@ -41,7 +41,10 @@ def loss_surface(
             table = _one_by_one(f, grid)
     table = table.reshape(points, points, 3)
     return xr.Dataset(
-        {"loss": (("y", "x"), table[..., 0]), "gradient": (("y", "x", "parameter"), table[..., 1:])},
+        {
+            "loss": (("y", "x"), table[..., 0]),
+            "gradient": (("y", "x", "parameter"), table[..., 1:]),
+        },
         {"x": xs, "y": ys},
     )
 
@@ -61,7 +64,9 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
 
     def times(v: np.ndarray) -> np.ndarray:
         parts = zip(np.split(v, ends[:-1]), leaves, strict=True)
-        product = flatten(pullback(structure.unflatten(beside(p.reshape(x.shape), x) for p, x in parts)))
+        product = flatten(
+            pullback(structure.unflatten(beside(p.reshape(x.shape), x) for p, x in parts))
+        )
         if not np.isfinite(product).all():
             raise ValueError("The Hessian is not finite at these parameters. Choose another point.")
         return product
@@ -72,7 +77,9 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
     # Lanczos judges an eigenvalue relative to its size, so a shift keeps both ends away from 0.
     start = np.random.default_rng(0).standard_normal(size)
     shift = 10 * np.linalg.norm(times(start)) / np.linalg.norm(start) or 1.0
-    shifted = LinearOperator((size, size), lambda v: times(v.ravel()) + shift * v.ravel(), dtype=float)
+    shifted = LinearOperator(
+        (size, size), lambda v: times(v.ravel()) + shift * v.ravel(), dtype=float
+    )
     values = eigsh(shifted, k=2, which="BE", v0=start, tol=1e-8, return_eigenvectors=False) - shift
     return float(values.max()), float(values.min())
 

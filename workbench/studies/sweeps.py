@@ -97,7 +97,9 @@ def _check_signature(fn: Callable[..., Any], axes: Mapping[str, Any]) -> bool:
     try:
         signature.bind(**dict.fromkeys([*axes, *["rng"] * takes_rng]))
     except TypeError as error:
-        raise ValueError(f"The grid's keys, {list(axes)}, do not fit fn{signature}: {error}.") from None
+        raise ValueError(
+            f"The grid's keys, {list(axes)}, do not fit fn{signature}: {error}."
+        ) from None
     return takes_rng
 
 
@@ -109,7 +111,9 @@ def _call(fn: Callable[..., Any], keywords: dict[str, Any]) -> Outcome:
             if key in keywords or key in ("error", "repeat"):
                 raise ValueError(f"fn returned the key {key!r}, which is taken. Rename it.")
             if value is None or isinstance(value, str) or np.size(value) != 1:
-                raise ValueError(f"fn must return a number or a dict of numbers, not {value!r:.60}.")
+                raise ValueError(
+                    f"fn must return a number or a dict of numbers, not {value!r:.60}."
+                )
         return {key: float(to_host(value).item()) for key, value in named.items()}
     except Exception as error:
         return f"{type(error).__name__}: {error}"
@@ -134,7 +138,9 @@ def _run(
             future.cancel()
 
 
-def _collect(outcomes: Mapping[Index, Outcome], axes: Mapping[str, list], shape: Index) -> xr.Dataset:
+def _collect(
+    outcomes: Mapping[Index, Outcome], axes: Mapping[str, list], shape: Index
+) -> xr.Dataset:
     variables: dict[str, np.ndarray] = {}
     errors = np.full(shape, "Not run.", dtype=object)
     for index, outcome in sorted(outcomes.items()):

@@ -98,8 +98,14 @@ def privacy_tradeoff(
     shape = (test_rows.shape[1], len(classes))[: 1 if len(classes) == 2 else 2]
     noise = [unit_noise(math.prod(shape), delta, noise_rng).reshape(shape) for _ in range(draws)]
     experiment = _Experiment(
-        *(recipe, recipe.rows(X, order), labels[order], test_rows, test_labels[scored]),
-        *(np.stack([test_rows @ u for u in noise]), scales, metrics),
+        recipe,
+        recipe.rows(X, order),
+        labels[order],
+        test_rows,
+        test_labels[scored],
+        np.stack([test_rows @ u for u in noise]),
+        scales,
+        metrics,
     )
     results: list[Any] = [None] * len(plans)
     if executor is None:

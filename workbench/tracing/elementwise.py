@@ -83,7 +83,9 @@ handles(np.where)(lambda condition, x, y: where(*map(as_operand, (condition, x, 
 
 
 @handles(np.clip)
-def _clip(a: Array, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Array:
+def _clip(
+    a: Array, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Array:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)

@@ -44,9 +44,7 @@ def _einsum_rule(
     return einsum(*factors, ones, inputs=(*terms, target), output=target)
 
 
-identity = Primitive(
-    "identity", lambda x, axis: np.eye(x.shape[axis], dtype=x.dtype, like=x)
-)
+identity = Primitive("identity", lambda x, axis: np.eye(x.shape[axis], dtype=x.dtype, like=x))
 einsum = Primitive(
     "einsum",
     lambda *operands, inputs, output: np.einsum(f"{','.join(inputs)}->{output}", *operands),

@@ -20,6 +20,10 @@ class Background:
         self._running = False
 
     def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:  # A plain script has no page to keep alive, and expects the result.
+            return self._apply(job())
         self._waiting = job
         if not self._running:
             self._running = True

@@ -30,8 +30,9 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
         toolbar_location=None,
         background_fill_alpha=0,
         border_fill_alpha=0,
-        outline_line_alpha=0,
+        outline_line_color=None,
         min_border_right=14,
+        frame_align=False,
         **options,
     )
     plot.title.update(text_font=FONT, text_font_size="14px", text_color=GREY)
@@ -40,7 +41,7 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
         axis.update(axis_label_text_font_style="normal", major_tick_in=0, major_tick_out=4)
         for part in ("axis_label", "major_label"):
             axis.update(**text_style(part))
-    plot.grid.update(grid_line_color=GREY, grid_line_alpha=0.15)
+    plot.grid.grid_line_color, plot.grid.grid_line_alpha = GREY, 0.15
     return plot
 
 
@@ -54,9 +55,17 @@ def add_legend(plot: Any, items: dict[str, Any]) -> None:
     """A one-line legend under the title, where it can cover no data."""
     legend = Legend(
         items=[(label, [renderer]) for label, renderer in items.items()],
-        **{"orientation": "horizontal", "location": "left", "padding": 0, "margin": 3},
-        **{"spacing": 10, "glyph_width": 16, "glyph_height": 14, "label_height": 14},
-        **{"background_fill_alpha": 0, "border_line_alpha": 0, **text_style("label")},
+        orientation="horizontal",
+        location="left",
+        padding=0,
+        margin=5,
+        spacing=10,
+        glyph_width=16,
+        glyph_height=14,
+        label_height=14,
+        background_fill_alpha=0,
+        border_line_alpha=0,
+        **text_style("label"),
     )
     plot.add_layout(legend, "above")
 

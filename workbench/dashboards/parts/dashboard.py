@@ -18,7 +18,6 @@ from workbench.arrays.arguments import check_choice
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import Background
-from workbench.dashboards.parts.notebook import prepare_notebook
 from workbench.dashboards.parts.settings import Setting
 
 Values: TypeAlias = SimpleNamespace
@@ -49,7 +48,6 @@ class Dashboard(pn.viewable.Viewer):
         for name in settings:
             check_choice("A setting", name, self._names())
         self._set(settings)
-        prepare_notebook()
 
         self._result: Result | None = None
         self._refusals: list[str] = []
@@ -60,23 +58,44 @@ class Dashboard(pn.viewable.Viewer):
         for name in self._names():
             widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
             self._controls.append(widget)
-        formula = Div(text=f"$${self._formula}$$", styles={"overflow-x": "auto", "max-width": "100%"})
+        formula = Div(
+            text=f"$${self._formula}$$", styles={"overflow-x": "auto", "max-width": "100%"}
+        )
+        self._notice.object = text.paragraph("Computing the first result…", "notice")
         self._main = pn.Column(
-            *(self._progress, self._errors, self._notice, self._check, self._build()),
-            *(pn.pane.Bokeh(formula, margin=(8, 0)), self._footnote, self._code),
+            self._progress,
+            self._errors,
+            self._notice,
+            self._check,
+            self._build(),
+            pn.pane.Bokeh(formula, margin=(8, 0)),
+            self._footnote,
+            self._code,
             sizing_mode="stretch_width",
         )
 
         self._show_settings()
         self.param.watch(self._changed, self._names())
-        if pn.state.curdoc and pn.state.curdoc.session_context:
-            pn.state.onload(self._refresh)  # A server must not wait for one visitor's first result.
-        else:
+        # A server must not wait for one visitor's first result, so there it comes once the page is up.
+        self._live = not (pn.state.curdoc and pn.state.curdoc.session_context)
+        if self._live:
             self._show(self._compute(self._values()), [])
+        else:
+            pn.state.onload(self._refresh)
 
     def __panel__(self) -> pn.viewable.Viewable:
         controls = pn.Column(self._controls, width=250, margin=(8, 8, 0, 0))
         return pn.Row(controls, self._main, sizing_mode="stretch_width")
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._link())
+        return f"{type(self).__name__}({settings})"
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        # Panel's scripts go with the cell, so it needs neither a set-up cell nor the internet.
+        pn.extension("mathjax", inline=True)
+        bundle, metadata = super()._repr_mimebundle_(include, exclude)
+        return bundle | {"text/plain": repr(self)}, metadata
 
     # For subclasses.
 
@@ -94,7 +113,9 @@ class Dashboard(pn.viewable.Viewer):
 
     @classmethod
     def _names(cls) -> list[str]:
-        return [name for name, setting in cls.param.objects().items() if isinstance(setting, Setting)]
+        return [
+            name for name, setting in cls.param.objects().items() if isinstance(setting, Setting)
+        ]
 
     @classmethod
     def _defaults(cls) -> Values:
@@ -135,7 +156,8 @@ class Dashboard(pn.viewable.Viewer):
         self._refusals = []
         with pn.io.hold():
             self._show_settings()
-            self._refresh()
+            if self._live:
+                self._refresh()
 
     def _show_settings(self) -> None:
         for name, show in self._showers.items():
@@ -144,6 +166,7 @@ class Dashboard(pn.viewable.Viewer):
     # Results.
 
     def _refresh(self) -> None:
+        self._live = True
         self._background.submit(partial(self._attempt, self._values()))
 
     def _attempt(self, values: Values) -> Callable[[], None]:
@@ -162,8 +185,8 @@ class Dashboard(pn.viewable.Viewer):
     def _show(self, result: Result | None, problems: list[str]) -> None:
         self._errors.object = text.errors(self._refusals + problems)
         if result is not None:
-            self._result = result
             self._draw(result)
+            self._result = result
             self._notice.object = text.paragraph(result.notice, "notice")
             self._check.object = text.check_line(result.check, result.checked, result.ran)
             self._footnote.object = text.paragraph(result.footnote, "quiet")

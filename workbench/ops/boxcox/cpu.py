@@ -42,7 +42,9 @@ def evaluate(
         inputs = [np.broadcast_to(x, out.shape or 1) for x in (data, lambda1, lambda2)]
         map_rows(
             lambda *slabs: blocks(*(slab.reshape(-1) for slab in slabs)),
-            *(inputs, np.atleast_1d(out), lambda1.dtype),
+            inputs,
+            np.atleast_1d(out),
+            lambda1.dtype,
         )
         return out
 
@@ -55,7 +57,9 @@ def evaluate(
     shape = (-1, width) if spread.flags.c_contiguous else out.shape
     map_rows(
         lambda slab, result: blocks(slab.reshape(-1), first, second, result.reshape(-1)),
-        *([spread.reshape(shape)], out.reshape(shape), lambda1.dtype),
+        [spread.reshape(shape)],
+        out.reshape(shape),
+        lambda1.dtype,
     )
     return out
 

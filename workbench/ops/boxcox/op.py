@@ -93,7 +93,9 @@ def _family(formula: Any, kernel_names: dict[int, str], *, rounded: bool = False
         if kernels is reference or order not in kernel_names:
             result = formula(widen(data), *lambdas, order).astype(dtype, copy=False)
         else:
-            result = kernels.evaluate(kernel_names[order], data, *lambdas, dtype, how.min_block_size)
+            result = kernels.evaluate(
+                kernel_names[order], data, *lambdas, dtype, how.min_block_size
+            )
         return result if result.ndim else result[()]
 
     return value
@@ -116,7 +118,9 @@ def _transform_u(g: Array, out: Array, *operands: Array, how: Settings, order: i
     return g * _slope(*operands, how=how, order=order)
 
 
-def _transform_lambda(g: Array, out: Array, *operands: Array, how: Settings, order: int = 0) -> Array:
+def _transform_lambda(
+    g: Array, out: Array, *operands: Array, how: Settings, order: int = 0
+) -> Array:
     return g * _lambda_derivative(*operands, how=how, order=order + 1)
 
 

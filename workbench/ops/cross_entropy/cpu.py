@@ -45,8 +45,12 @@ def gradient(
     rows = _wide_gradient if logits.shape[-1] >= WIDE_FROM else _narrow_gradient
     _run(
         lambda z, y, g, out: rows(z, y, g, assume_normalized, out),
-        *(logits, labels, [g.reshape(-1)], out.reshape(-1, out.shape[-1])),
-        *(smoothing, ignore_index),
+        logits,
+        labels,
+        [g.reshape(-1)],
+        out.reshape(-1, out.shape[-1]),
+        smoothing,
+        ignore_index,
     )
     return out
 
@@ -95,7 +99,10 @@ def _smooth(z: np.ndarray, smoothing: Any, y: np.ndarray) -> None:
         for j in range(z.shape[1]):
             total = add_in_any_order(total, y[i, j])
             open_classes += z[i, j] != -np.inf
-        keep, share = cast(1 - smoothing, smoothing), cast(smoothing * total / open_classes, smoothing)
+        keep, share = (
+            cast(1 - smoothing, smoothing),
+            cast(smoothing * total / open_classes, smoothing),
+        )
         for j in range(z.shape[1]):
             y[i, j] = keep * y[i, j] + (share if z[i, j] != -np.inf else cast(0, share))
 

@@ -181,7 +181,9 @@ def _gradient_logits(v: Array, out: Array, g: Array, z: Array, y: Array, how: Se
 
 def _gradient_labels(v: Array, out: Array, g: Array, z: Array, y: Array, how: Settings) -> Array:
     v = widen(v)
-    through_sum = 0 if how.assume_normalized else _total(v * softmax(widen(z), axis=how.axis), how.axis)
+    through_sum = (
+        0 if how.assume_normalized else _total(v * softmax(widen(z), axis=how.axis), how.axis)
+    )
     slopes = through_sum - _to_labels(v, z, how)
     return np.expand_dims(g, how.axis) * _unless_masked(slopes, z, y)
 
@@ -214,4 +216,6 @@ _hvp: Primitive = Primitive(
     [_hvp_logits, lambda c, out, z, v, axis: _hvp(z, c, axis=axis)],
 )
 _softmax = Primitive("softmax", _along_classes(reference.softmax), [_softmax_logits])
-_log_softmax = Primitive("log_softmax", _along_classes(reference.log_softmax), [_log_softmax_logits])
+_log_softmax = Primitive(
+    "log_softmax", _along_classes(reference.log_softmax), [_log_softmax_logits]
+)

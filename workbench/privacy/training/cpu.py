@@ -22,10 +22,16 @@ def train(plan: Plan, rows: np.ndarray, labels: np.ndarray, start: np.ndarray) -
     kind = {LogisticLoss: LOGISTIC, HuberLoss: HUBER}.get(type(loss), SOFTMAX)
     w = np.array(np.atleast_2d(start.T), np.float64, order="C")  # A row of weights for each score.
     _descend(
-        *(np.ascontiguousarray(rows, np.float64), np.ascontiguousarray(labels, np.int64)),
+        np.ascontiguousarray(rows, np.float64),
+        np.ascontiguousarray(labels, np.int64),
         loss.weights_by_label(plan.class_weight, max(len(w), 2)),
-        *(plan.steps, plan.batch_size, float(loss.gamma()), float(loss.radius())),
-        *(kind, float(getattr(loss, "h", 0)), w),
+        plan.steps,
+        plan.batch_size,
+        float(loss.gamma()),
+        float(loss.radius()),
+        kind,
+        float(getattr(loss, "h", 0)),
+        w,
     )
     return w.T.reshape(start.shape)
 

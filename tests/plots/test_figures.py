@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+
+figure = pytest.importorskip("matplotlib.figure")
+
+
+@pytest.fixture
+def ax():
+    axes = figure.Figure().subplots()
+    yield axes
+    axes.figure.draw_without_rendering()
+
+
+@pytest.fixture(scope="module")
+def study():
+    data = wb.data.load("blobs")
+    arrays = data.schema.encode(data.frame)
+    return wb.privacy_tradeoff(*arrays, *arrays, epsilon=[1, 0.1], reg_lambda=[0.01, 0.1], max_learning_rate=[0.1, 1, 4])
+
+
+def test_the_curve_plots_the_mean_over_draws(study, ax):
+    chosen = study.sel(reg_lambda=0.01, max_learning_rate=1)
+    line = wb.plots.privacy_curve(chosen, ax=ax).lines[0]
+    np.testing.assert_allclose(line.get_ydata(), chosen.accuracy.mean("draw").sel(epsilon=[0.1, 1]))
+    assert "simulation" in ax.get_title()
+    with pytest.raises(ValueError, match=r"study.sel\(reg_lambda"):
+        wb.plots.privacy_curve(study, ax=ax)
+
+
+def test_the_map_has_a_cell_for_each_setting(study, ax):
+    mesh = wb.plots.privacy_map(study.sel(epsilon=[1]), ax=ax).collections[0]
+    np.testing.assert_allclose(mesh.get_array(), study.accuracy.sel(epsilon=1).mean("draw"))
+
+
+def test_the_likelihood_peaks_at_the_fit(ax):
+    fit = wb.fit_box_cox(wb.data.load("engel").frame["food"])
+    x, y = wb.plots.box_cox_likelihood(fit, ax=ax).lines[0].get_data()
+    assert x[y.argmax()] == pytest.approx(fit.lambda1, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["paths", "curves"])
+def test_divergence_is_drawn_and_named(kind, ax):
+    bowl = wb.problems.quadratic()
+    paths = {"wild": wb.descend(bowl.loss, bowl.start, wb.optim.scale(-5))}
+    if kind == "paths":
+        wb.plots.descent_paths(wb.loss_surface(bowl.loss, bowl.x, bowl.y), paths, ax=ax)
+        assert ax.get_xlim() == bowl.x
+    else:
+        wb.plots.loss_curves(paths, ax=ax)
+    assert ax.get_legend().get_texts()[0].get_text() == "wild (diverged)"
