@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-KEPT = ("text/plain", "image/png")
+KEPT = ("text/plain", "text/latex", "image/png")
 
 
 def refresh(path):

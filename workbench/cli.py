@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -27,13 +28,14 @@ def _port(text: str) -> int:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    from workbench.dashboards.site import (
-        serve,
-    )  # Panel is slow to import, and --help should not be.
+    from workbench.dashboards.site import serve  # Panel is slow to import; --help need not wait.
 
     try:
         serve(port=options.port, open_browser=not options.no_browser)
     except OSError as error:
-        sys.exit(
-            f"Cannot serve on port {options.port}: {error.strerror}. Choose another with --port."
-        )
+        reason = os.strerror(error.errno or 0)
+        sys.exit(f"Cannot serve on port {options.port}: {reason}. Choose another with --port.")
+
+
+if __name__ == "__main__":
+    main()

@@ -57,7 +57,9 @@ if (child := os.fork()) == 0:
     os._exit(0)
 print(os.waitpid(child, 0)[1])
 """
-    assert subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True) == "0\n"
+    assert (
+        subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True) == "0\n"
+    )
 
 
 def test_a_second_process_loads_the_kernels_from_disk():

@@ -18,11 +18,16 @@ def logs(a, b):
 
 def ulps(found, exact):
     rounded = np.array([float(v) for v in exact]).astype(found.dtype)
-    gaps = [float(abs(mpmath.mpf(float(f)) - v) / float(u)) for f, v, u in zip(found, exact, np.spacing(abs(rounded)), strict=True)]
+    gaps = [
+        float(abs(mpmath.mpf(float(f)) - v) / float(u))
+        for f, v, u in zip(found, exact, np.spacing(abs(rounded)), strict=True)
+    ]
     return max(gaps)
 
 
-@pytest.mark.parametrize(("dtype", "low", "high"), [("float32", -104, 88.7), ("float64", -745, 709.7)])
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"), [("float32", -104, 88.7), ("float64", -745, 709.7)]
+)
 def test_exp_is_within_two_ulps_down_to_the_subnormals(dtype, low, high, rng):
     x = np.concatenate([rng.uniform(low, high, 3000), rng.normal(size=1000)]).astype(dtype)
     assert exps(x).dtype == dtype

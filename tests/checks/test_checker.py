@@ -53,7 +53,9 @@ def test_a_formula_that_loses_its_digits_in_float32_is_wrong():
     def textbook_slope(a):
         return (a * 2**a * np.log(np.float32(2)) - 2**a + 1) / a**2
 
-    report = wb.check_gradient(lambda a: wb.box_cox(2.0, a), np.float32(1e-4), gradient=textbook_slope)
+    report = wb.check_gradient(
+        lambda a: wb.box_cox(2.0, a), np.float32(1e-4), gradient=textbook_slope
+    )
     assert report.verdict == "wrong"
 
 
@@ -67,7 +69,11 @@ def test_one_bad_entry_is_found(shape, rng):
     assert wb.check_gradient(f, x, gradient=gradient).verdict == "right"
     gradient[6, 3] += 1
     report = wb.check_gradient(f, x, gradient=gradient)
-    assert (report.verdict, report.worst.argument, report.worst.index) == ("wrong", "weights", (6, 3))
+    assert (report.verdict, report.worst.argument, report.worst.index) == (
+        "wrong",
+        "weights",
+        (6, 3),
+    )
     assert report.max_error == pytest.approx(1)
     assert "weights[6, 3]" in str(report)
 

@@ -5,7 +5,12 @@ from sklearn.linear_model import LogisticRegression
 
 import workbench as wb
 
-SCHEMA = {"target": "y", "classes": [0, 1], "numbers": {"age": (20, 70)}, "categories": {"job": ["cook", "air pilot"]}}
+SCHEMA = {
+    "target": "y",
+    "classes": [0, 1],
+    "numbers": {"age": (20, 70)},
+    "categories": {"job": ["cook", "air pilot"]},
+}
 
 
 @pytest.mark.parametrize("name", wb.data.names())
@@ -47,7 +52,9 @@ def test_encoding_reads_only_the_row():
     )
     schema, half = wb.data.Schema(**SCHEMA), 0.5**0.5
     X, y = schema.encode(frame)
-    np.testing.assert_allclose(X, [[-half, half, 0], [half, 0, half], [0, 0, 0], [0, 0, 0], [1, 0, 0]])
+    np.testing.assert_allclose(
+        X, [[-half, half, 0], [half, 0, half], [0, 0, 0], [0, 0, 0], [1, 0, 0]]
+    )
     assert y.tolist() == [0, 1, -1, -1, 1]
     for i in range(len(frame)):
         np.testing.assert_equal(schema.encode(frame[i : i + 1]), (X[i : i + 1], y[i : i + 1]))

@@ -93,7 +93,12 @@ def test_extremes(transform, x, lambda1, lambda2, dtype, expected):
 
 @pytest.mark.parametrize(
     ("x", "lambda1", "by_data", "by_lambda"),
-    [(-1, 0, 0, math.log(1e-6) ** 2 / 2), (np.inf, -2, 0, 0.25), (np.inf, 1, 1, np.inf), (np.nan, 1, np.nan, np.nan)],
+    [
+        (-1, 0, 0, math.log(1e-6) ** 2 / 2),
+        (np.inf, -2, 0, 0.25),
+        (np.inf, 1, 1, np.inf),
+        (np.nan, 1, np.nan, np.nan),
+    ],
 )
 def test_gradients_at_the_clamp_and_in_the_limit(backend, device, x, lambda1, by_data, by_lambda):
     gradient = wb.grad(lambda *args: wb.box_cox(*args, backend=backend), (0, 1))
@@ -130,10 +135,17 @@ def test_broadcasting(transform, shapes, rng):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize(("shape", "lambdas"), [((99_999, 7), (7,)), ((9, 70_000), (9, 1)), ((2, 300_000), (300_000,))])
+@pytest.mark.parametrize(
+    ("shape", "lambdas"), [((99_999, 7), (7,)), ((9, 70_000), (9, 1)), ((2, 300_000), (300_000,))]
+)
 def test_inputs_that_span_several_slabs(shape, lambdas, order, rng):
-    x, lambda1 = rng.uniform(1, 9, shape).astype("float16", order=order), rng.uniform(-1, 1, lambdas)
-    np.testing.assert_allclose(wb.box_cox(x, lambda1), scipy.special.boxcox(x.astype(float), lambda1), rtol=1e-3)
+    x, lambda1 = (
+        rng.uniform(1, 9, shape).astype("float16", order=order),
+        rng.uniform(-1, 1, lambdas),
+    )
+    np.testing.assert_allclose(
+        wb.box_cox(x, lambda1), scipy.special.boxcox(x.astype(float), lambda1), rtol=1e-3
+    )
 
 
 @given(y=st.floats(-5, 5), lambda1=LAMBDAS)
@@ -144,10 +156,14 @@ def test_the_inverse_against_mpmath(device, y, lambda1):
     elif w > -0.99:
         with mpmath.workdps(60):
             log = mpmath.log1p(mpmath.mpf(y) * lambda1) / lambda1 if lambda1 else y
-            assert float(found) == pytest.approx(float(mpmath.exp(log)), rel=1e-14 / min(1, 1 + w), abs=0)
+            assert float(found) == pytest.approx(
+                float(mpmath.exp(log)), rel=1e-14 / min(1, 1 + w), abs=0
+            )
 
 
-@pytest.mark.parametrize(("x", "lambda1", "lambda2"), [(1e-20, 0.5, 1), (1.5e154, 2, 0), (3, 0, 0), (np.inf, 0, 0)])
+@pytest.mark.parametrize(
+    ("x", "lambda1", "lambda2"), [(1e-20, 0.5, 1), (1.5e154, 2, 0), (3, 0, 0), (np.inf, 0, 0)]
+)
 def test_round_trips(x, lambda1, lambda2):
     back = wb.inverse_box_cox(wb.box_cox(x, lambda1, lambda2), lambda1, lambda2)
     assert back == pytest.approx(x, rel=1e-13, abs=0)

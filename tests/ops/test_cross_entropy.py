@@ -24,7 +24,9 @@ def run(backend, device):
             loss, pullback = wb.vjp(lambda z: op(z, y, backend=backend, **options), z)
             return loss, pullback(np.ones_like(loss))[0]
 
-        results = device.run(both, np.array(logits, dtype), np.array(labels, int if sparse else dtype))
+        results = device.run(
+            both, np.array(logits, dtype), np.array(labels, int if sparse else dtype)
+        )
         assert all(x.dtype == dtype for x in results)
         return [x.astype(float) for x in results]
 
@@ -75,7 +77,10 @@ def test_known_values(run, dtype, logits, labels, assume, loss, gradient):
 )
 def test_hard_rows_keep_their_digits(run, padded, logits, dtype, loss, slope):
     gradient = [-slope, slope, 0][: len(logits)]
-    for found in (padded(logits, np.eye(len(logits))[0], dtype), run(logits, 0, dtype, sparse=True)):
+    for found in (
+        padded(logits, np.eye(len(logits))[0], dtype),
+        run(logits, 0, dtype, sparse=True),
+    ):
         np.testing.assert_allclose(found[0], loss, rtol=TOLERANCES[dtype])
         np.testing.assert_allclose(found[1], gradient, rtol=TOLERANCES[dtype])
 
@@ -112,7 +117,9 @@ def test_random_batches_match_scipy(run, shape, dtype, rng):
     loss, gradient = run(z, y, dtype)
     close = {"rtol": TOLERANCES[dtype], "atol": TOLERANCES[dtype]}
     np.testing.assert_allclose(loss, -(y * scipy.special.log_softmax(z, 1)).sum(1), **close)
-    np.testing.assert_allclose(gradient, y.sum(1)[:, None] * scipy.special.softmax(z, 1) - y, **close)
+    np.testing.assert_allclose(
+        gradient, y.sum(1)[:, None] * scipy.special.softmax(z, 1) - y, **close
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -173,7 +180,9 @@ def test_ignored_rows_are_exactly_zero_to_second_order(run, backend, ignored):
 @pytest.mark.parametrize("shape", [(3, 4), (1, 4), (3, 1), (4,), ()])
 def test_broadcast_labels_of_any_sign_differentiate_twice(shape, smoothing, backend, rng):
     def f(z, y):
-        return wb.softmax_cross_entropy(z, y, axis=0, label_smoothing=smoothing, backend=backend) ** 2
+        return (
+            wb.softmax_cross_entropy(z, y, axis=0, label_smoothing=smoothing, backend=backend) ** 2
+        )
 
     report = wb.check_gradient(f, rng.normal(size=(3, 4)), rng.normal(size=shape), order=2)
     assert report.verdict == "right"

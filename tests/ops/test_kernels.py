@@ -18,8 +18,14 @@ TABLE, COLUMN = np.ones((4, 4), "float32"), np.ones(4, "float32")
 @pytest.mark.parametrize(
     ("kernel", "args"),
     [
-        *((k, (TABLE, TABLE, COLUMN)) for k in (cross_entropy._wide_loss, cross_entropy._narrow_loss)),
-        *((k, (TABLE, TABLE, COLUMN, False, TABLE)) for k in (cross_entropy._wide_gradient, cross_entropy._narrow_gradient)),
+        *(
+            (k, (TABLE, TABLE, COLUMN))
+            for k in (cross_entropy._wide_loss, cross_entropy._narrow_loss)
+        ),
+        *(
+            (k, (TABLE, TABLE, COLUMN, False, TABLE))
+            for k in (cross_entropy._wide_gradient, cross_entropy._narrow_gradient)
+        ),
         *((k, (COLUMN,) * 4) for k in (boxcox._values, boxcox._slopes, boxcox._lambda_slopes)),
     ],
     ids=lambda x: getattr(x, "__name__", ""),
@@ -40,7 +46,9 @@ def test_memory_is_the_outputs_and_little_else(width, dtype, monkeypatch):
     for call in (
         lambda: wb.box_cox(x, x[0]),
         lambda: wb.grad(lambda z: wb.softmax_cross_entropy(z, x)[0])(x),
-        lambda: wb.grad(lambda z: wb.sparse_softmax_cross_entropy(z, classes, label_smoothing=0.1)[0])(x),
+        lambda: wb.grad(
+            lambda z: wb.sparse_softmax_cross_entropy(z, classes, label_smoothing=0.1)[0]
+        )(x),
     ):
         call()
         tracemalloc.start()

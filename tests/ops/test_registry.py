@@ -32,7 +32,9 @@ def test_gradients_are_right_to_second_order(name, backend, device, rng):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("name", OPS)
-def test_every_backend_and_dtype_agrees_with_the_float64_reference(name, dtype, backend, device, rng):
+def test_every_backend_and_dtype_agrees_with_the_float64_reference(
+    name, dtype, backend, device, rng
+):
     op = OPS[name]
     args = [x.astype(dtype) if is_float(x.dtype) else x for x in op.example(rng)]
     wide = [x.astype(float) if is_float(x.dtype) else x for x in args]
@@ -50,7 +52,9 @@ def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
         x.flags.writeable = False
     expected = function(first, *rest)
     for form in (first.tolist(), pd.DataFrame(first), first.repeat(2, 1)[:, ::2], first.copy("F")):
-        np.testing.assert_allclose(function(form, *(x.tolist() for x in rest)), expected, rtol=1e-14)
+        np.testing.assert_allclose(
+            function(form, *(x.tolist() for x in rest)), expected, rtol=1e-14
+        )
     assert function(np.ones(first.shape, int), *rest).dtype == "float64"
 
 

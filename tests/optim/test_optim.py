@@ -13,7 +13,9 @@ def updates_from(transformation, gradients, params):
     return updates
 
 
-@pytest.mark.parametrize(("nesterov", "expected"), [(False, [1, 1.9, 2.71]), (True, [1.9, 2.71, 3.439])])
+@pytest.mark.parametrize(
+    ("nesterov", "expected"), [(False, [1, 1.9, 2.71]), (True, [1.9, 2.71, 3.439])]
+)
 def test_trace(device, nesterov, expected):
     found = device.run(lambda g: updates_from(optim.trace(0.9, nesterov), [g] * 3, g), np.ones(1))
     np.testing.assert_allclose(np.ravel(found), expected)
@@ -32,13 +34,18 @@ def test_trace_without_decay_recovers_from_an_infinity(decay):
 )
 def test_a_step_with_and_without_the_constraint(device, dtype, start, free, kept):
     sgd = optim.chain(optim.trace(0), optim.scale(-0.01))
-    for transformation, expected in [(sgd, free), (optim.chain(sgd, optim.keep_params_nonnegative()), kept)]:
+    for transformation, expected in [
+        (sgd, free),
+        (optim.chain(sgd, optim.keep_params_nonnegative()), kept),
+    ]:
 
         def step(params, gradient, transformation=transformation):
             update = updates_from(transformation, [gradient], params)[0]
             return update, optim.apply_updates(params, update)
 
-        update, params = device.run(step, {"w": np.full(3, start, dtype)}, {"w": np.array([500, -500, 0], dtype)})
+        update, params = device.run(
+            step, {"w": np.full(3, start, dtype)}, {"w": np.array([500, -500, 0], dtype)}
+        )
         assert update["w"].dtype == params["w"].dtype == dtype
         np.testing.assert_allclose(params["w"].astype(float), expected, rtol=1e-6)
 
@@ -67,7 +74,9 @@ def test_zero_nans_reports_each_leaf_for_the_latest_step(device):
 
 def test_an_empty_chain_and_none_updates_change_nothing():
     assert updates_from(optim.chain(), [3.0], 1.0) == [3.0]
-    everything = optim.chain(optim.zero_nans(), optim.trace(0.5), optim.scale(-1), optim.keep_params_nonnegative())
+    everything = optim.chain(
+        optim.zero_nans(), optim.trace(0.5), optim.scale(-1), optim.keep_params_nonnegative()
+    )
     params = {"frozen": 1.0, "w": 2.0}
     update = updates_from(everything, [{"frozen": None, "w": 0.5}], params)[0]
     assert optim.apply_updates(params, update) == {"frozen": 1.0, "w": 1.5}
@@ -77,7 +86,10 @@ def test_an_empty_chain_and_none_updates_change_nothing():
     ("call", "message"),
     [
         (lambda: optim.scale(1).init({"a": [np.arange(2)]}), r"params\['a'\]\[0\] holds int"),
-        (lambda: optim.apply_updates({"a": np.ones(2)}, {"a": np.ones(1)}), r"params\['a'\] has shape"),
+        (
+            lambda: optim.apply_updates({"a": np.ones(2)}, {"a": np.ones(1)}),
+            r"params\['a'\] has shape",
+        ),
         (lambda: optim.apply_updates({"a": 1.0}, {"b": 1.0}), r"params\['a'\] has no update"),
         (lambda: optim.keep_params_nonnegative().update(1.0, ()), "needs the parameters"),
         (lambda: optim.trace(-0.1), "decay"),

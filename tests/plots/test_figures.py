@@ -17,7 +17,9 @@ def ax():
 def study():
     data = wb.data.load("blobs")
     arrays = data.schema.encode(data.frame)
-    return wb.privacy_tradeoff(*arrays, *arrays, epsilon=[1, 0.1], reg_lambda=[0.01, 0.1], max_learning_rate=[0.1, 1, 4])
+    return wb.privacy_tradeoff(
+        *arrays, *arrays, epsilon=[1, 0.1], reg_lambda=[0.01, 0.1], max_learning_rate=[0.1, 1, 4]
+    )
 
 
 def test_the_curve_plots_the_mean_over_draws(study, ax):

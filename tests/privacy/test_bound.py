@@ -30,7 +30,9 @@ def zeros_for(kind, width):
     ],
 )
 def test_known_sensitivities(n, reg_lambda, rate, expected):
-    found = sensitivity(LogisticLoss(reg_lambda), n_samples=n, batch_size=50, epochs=5, max_learning_rate=rate)
+    found = sensitivity(
+        LogisticLoss(reg_lambda), n_samples=n, batch_size=50, epochs=5, max_learning_rate=rate
+    )
     assert found == pytest.approx(expected * (1 + 1e-9), rel=5e-10)
 
 
@@ -57,7 +59,9 @@ def test_one_pair_attains_the_bound_and_refutes_dividing_by_the_batch_size(backe
     weighted=st.booleans(),
     cell=st.sampled_from([1, -50, 1e308, np.inf, np.nan]),
 )
-def test_no_neighbour_exceeds_the_bound(kind, seed, n, batch_size, reg_lambda, rate, weighted, cell):
+def test_no_neighbour_exceeds_the_bound(
+    kind, seed, n, batch_size, reg_lambda, rate, weighted, cell
+):
     rng, classes = np.random.default_rng(seed), 3 if kind is SoftmaxLoss else 2
     recipe = Recipe(loss="huber" if kind is HuberLoss else "logistic", data_norm=2)
     weights = rng.uniform(0.1, 3, classes) if weighted else None
@@ -83,7 +87,8 @@ def test_the_kernel_takes_the_same_steps_as_autodiff(kind, max_norm, device, rng
 
 
 @pytest.mark.parametrize(
-    ("kind", "lipschitz", "curvature"), [(LogisticLoss, 2, 1), (HuberLoss, 2, 20), (SoftmaxLoss, 2**1.5, 2)]
+    ("kind", "lipschitz", "curvature"),
+    [(LogisticLoss, 2, 1), (HuberLoss, 2, 20), (SoftmaxLoss, 2**1.5, 2)],
 )
 def test_the_constants_are_true_and_tight(kind, lipschitz, curvature, rng):
     loss, shape = kind(0.5, C=3, data_norm=2), zeros_for(kind, 1).shape

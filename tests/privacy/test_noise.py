@@ -6,7 +6,9 @@ from scipy import stats
 from workbench.privacy import gaussian_sigma, sample_noise
 
 
-@pytest.mark.parametrize(("epsilon", "sigma"), [(0.1, 30.7495661), (1, 3.7306316), (10, 0.4998886), (1000, 0.0245818)])
+@pytest.mark.parametrize(
+    ("epsilon", "sigma"), [(0.1, 30.7495661), (1, 3.7306316), (10, 0.4998886), (1000, 0.0245818)]
+)
 def test_known_sigmas(epsilon, sigma):
     assert gaussian_sigma(epsilon, 1e-5) == pytest.approx(sigma, abs=1e-7)
 
@@ -24,7 +26,9 @@ def test_sigma_is_private_and_barely_so(epsilon, delta):
 
 
 def test_pure_noise_has_a_gamma_length_and_a_uniform_direction(rng):
-    draws = np.array([sample_noise((3, 1), sensitivity=2, epsilon=0.5, rng=rng).ravel() for _ in range(4000)])
+    draws = np.array(
+        [sample_noise((3, 1), sensitivity=2, epsilon=0.5, rng=rng).ravel() for _ in range(4000)]
+    )
     lengths = np.linalg.norm(draws, axis=1)
     assert stats.kstest(lengths, stats.gamma(3, scale=4).cdf).pvalue > 0.01
     # On a sphere in three dimensions, each coordinate is uniform.
@@ -43,7 +47,14 @@ def test_noise_is_fresh_unless_seeded():
 
 @pytest.mark.parametrize(
     "change",
-    [{"epsilon": 0}, {"epsilon": np.nan}, {"epsilon": 1e-310}, {"delta": 1}, {"delta": -0.1}, {"sensitivity": np.inf}],
+    [
+        {"epsilon": 0},
+        {"epsilon": np.nan},
+        {"epsilon": 1e-310},
+        {"delta": 1},
+        {"delta": -0.1},
+        {"sensitivity": np.inf},
+    ],
 )
 def test_bad_settings_are_named(change):
     with pytest.raises(ValueError, match=next(iter(change))):

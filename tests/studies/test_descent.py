@@ -21,14 +21,17 @@ def test_descent_diverges_just_where_theory_says(momentum):
 def test_plain_descent_is_fastest_at_two_over_beta_plus_gamma():
     bowl, rates = wb.problems.quadratic(19), np.linspace(0.09, 0.11, 21)
     paths = wb.descend(bowl.loss, bowl.start, scale(-rates), 200, runs=21)
-    assert rates[paths.loss.values[:, -1].argmin()] == pytest.approx(2 / (19 + 1))
+    contraction = paths.loss.values[:, -1] / paths.loss.values[:, -2]
+    assert rates[contraction.argmin()] == pytest.approx(2 / (19 + 1))
 
 
 def test_runs_side_by_side_equal_runs_alone():
     valley, rates = wb.problems.rosenbrock(), [1e-3, 1.0]
     together = wb.descend(valley.loss, valley.start, scale(-np.array(rates)), 20, runs=2)
     for run, rate in enumerate(rates):
-        xr.testing.assert_allclose(together.isel(run=run), wb.descend(valley.loss, valley.start, scale(-rate), 20))
+        xr.testing.assert_allclose(
+            together.isel(run=run), wb.descend(valley.loss, valley.start, scale(-rate), 20)
+        )
     with pytest.raises(ValueError, match="separate runs"):
         wb.descend(lambda w: w[0] * np.sum(w), [1.0, 2.0], scale(-0.1), runs=2)
 

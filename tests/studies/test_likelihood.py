@@ -12,13 +12,17 @@ def test_a_plain_fit_matches_scipy():
     fit = wb.fit_box_cox(y, confidence=0.9)
     np.testing.assert_allclose([fit.lambda1, *fit.interval], [best, *interval], atol=1e-6)
     lambdas = [-2, 0, 1e-9, 1.5]
-    np.testing.assert_allclose(fit.log_likelihood(lambdas), [stats.boxcox_llf(at, y) for at in lambdas])
+    np.testing.assert_allclose(
+        fit.log_likelihood(lambdas), [stats.boxcox_llf(at, y) for at in lambdas]
+    )
     for at in (-1.0, 0.0, 1.0):
         assert wb.check_gradient(fit.log_likelihood, at, order=2).verdict == "right"
 
 
 def test_a_design_with_factors_and_missing_cells_matches_least_squares(rng):
-    design = pd.DataFrame({"group": rng.choice(list("abc"), 200), "year": rng.uniform(1e9, 1e9 + 3, 200)})
+    design = pd.DataFrame(
+        {"group": rng.choice(list("abc"), 200), "year": rng.uniform(1e9, 1e9 + 3, 200)}
+    )
     matrix = np.column_stack([pd.get_dummies(design.group), design.year - 1e9]).astype(float)
     y = (matrix @ [3, 6, 9, 1] + rng.normal(scale=0.3, size=200)) ** 2
     y[0], design.loc[1, "group"] = np.nan, None
@@ -26,7 +30,9 @@ def test_a_design_with_factors_and_missing_cells_matches_least_squares(rng):
     assert fit.dropped == 2
     assert fit.interval[0] < 0.5 < fit.interval[1] < 0.6
     rss = np.linalg.lstsq(matrix[2:], (y[2:] ** 0.3 - 1) / 0.3)[1][0]
-    assert fit.log_likelihood(0.3) == pytest.approx(-99 * np.log(rss / 198) - 0.7 * np.log(y[2:]).sum())
+    assert fit.log_likelihood(0.3) == pytest.approx(
+        -99 * np.log(rss / 198) - 0.7 * np.log(y[2:]).sum()
+    )
 
 
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])

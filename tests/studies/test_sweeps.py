@@ -11,7 +11,12 @@ import workbench as wb
 def test_results_depend_on_the_seed_and_not_on_the_executor():
     def run(**options):
         grid = {"scale": [1, 10], "kind": ["a", "b", "c"]}
-        return wb.sweep(lambda scale, kind, rng: {"draw": scale * rng.random(), "size": scale}, grid, repeats=4, **options)
+        return wb.sweep(
+            lambda scale, kind, rng: {"draw": scale * rng.random(), "size": scale},
+            grid,
+            repeats=4,
+            **options,
+        )
 
     assert run().draw.dims == ("scale", "kind", "repeat")
     assert len(np.unique(run().draw)) == 24
@@ -23,7 +28,12 @@ def test_results_depend_on_the_seed_and_not_on_the_executor():
 
 def test_points_can_run_in_other_processes():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
-        result = wb.sweep(wb.privacy.gaussian_sigma, {"epsilon": [1], "delta": [1e-5]}, executor=executor, progress=False)
+        result = wb.sweep(
+            wb.privacy.gaussian_sigma,
+            {"epsilon": [1], "delta": [1e-5]},
+            executor=executor,
+            progress=False,
+        )
     assert result.value.item() == pytest.approx(3.7306316)
 
 

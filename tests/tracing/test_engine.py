@@ -133,7 +133,12 @@ class Recording(Trace):
 
     def input(self, example):
         node = Tracer()
-        node.trace, node.example, node.shape, node.dtype = self, example, example.shape, example.dtype
+        node.trace, node.example, node.shape, node.dtype = (
+            self,
+            example,
+            example.shape,
+            example.dtype,
+        )
         return node
 
     def apply(self, primitive, operands, options):

@@ -17,7 +17,10 @@ TABLE = {
     **{f.__name__: (f, M) for f in SMOOTH},
     **{f"{f.__name__}{b}": (f, (2, 1), b) for f in BINARY for b in [(3,), ()]},
     **{
-        f"{f.__name__} {axis} {keep}": (lambda x, f=f, axis=axis, keep=keep: f(x, axis=axis, keepdims=keep), (2, 3, 2))
+        f"{f.__name__} {axis} {keep}": (
+            lambda x, f=f, axis=axis, keep=keep: f(x, axis=axis, keepdims=keep),
+            (2, 3, 2),
+        )
         for f in REDUCTIONS
         for axis, keep in [(None, False), (1, True), ((0, -1), False)]
     },

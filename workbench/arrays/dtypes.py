@@ -41,6 +41,8 @@ def resolution(dtype: np.dtype) -> float:
 def as_array(x: Any, name: str) -> Array:
     """Lists and pandas objects as an array of real numbers. An array stays on its device."""
     expected = f"{name} must be a rectangular array of real numbers"
+    if x is None:  # NumPy would read it as NaN.
+        raise ValueError(f"{expected}, but it is None.")
     try:
         x = x if on_gpu(x) else np.asarray(x)
         x = x.astype(np.float64) if x.dtype == object else x

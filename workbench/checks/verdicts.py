@@ -14,7 +14,7 @@ def judge(samples: Samples, analytic: float, allowance: float) -> tuple[Verdict,
     slope = estimate(samples)
     verdict = _compare(samples, slope, analytic, allowance)
     moved = (samples.ahead != 0) & (samples.behind != 0)
-    if verdict == "wrong" and not moved[-1]:
+    if verdict in ("wrong", "inconclusive") and len(moved) and not moved[-1]:
         # The smallest steps changed nothing. Either f is flat, or it rounds more coarsely than its
         # dtype shows, as when it works in float32 inside. Then the larger steps know better.
         coarse = estimate(samples.where(moved))

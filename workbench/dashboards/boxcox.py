@@ -88,6 +88,7 @@ class BoxCox(Dashboard):
         def transform(x: np.ndarray, lambda1: Any) -> Any:
             return wb.box_cox(x, lambda1, v.lambda2, backend=v.backend)
 
+        transform(x[:1], v.lambda1)  # The first call may have to compile.
         began = time.perf_counter()
         after = transform(x, v.lambda1)
         milliseconds = 1000 * (time.perf_counter() - began)
@@ -113,7 +114,7 @@ class BoxCox(Dashboard):
                 transform, np.quantile(kept, [0.1, 0.5, 0.9]), float(v.lambda1)
             ),
             checked="The gradient in x and λ₁",
-            ran=f"The {v.backend} backend transformed {len(x):,} values in {milliseconds:.2g} ms.",
+            ran=f"The {v.backend} backend transformed {len(x):,} values in {milliseconds:.2f} ms.",
             footnote=f"Data: {wb.data.load(v.data).credit}" if built_in else "",
             code=_code(v),
         )
@@ -143,12 +144,14 @@ class BoxCox(Dashboard):
         peak.scatter(
             "lambda1", "value", size=12, color=ORANGE, line_color="white", source=self._point
         )
-        swatch = peak.quad(left=[0], right=[0], top=[0], bottom=[0], line_width=0, color=GREEN, alpha=0.3)
+        swatch = peak.quad(
+            left=[0], right=[0], top=[0], bottom=[0], line_width=0, color=GREEN, alpha=0.3
+        )
         charts.add_legend(peak, {"95% interval": swatch, "your λ₁": tangent})
 
         self._histograms = {}
-        for when, colour, label in (("before", GREY, "x"), ("after", BLUE, "y = box_cox(x)")):
-            self._histograms[when] = plot = charts.chart("", label, "density", height=285)
+        for when, colour in (("before", GREY), ("after", BLUE)):
+            self._histograms[when] = plot = charts.chart("", "", "density", height=285)
             plot.y_range.start = 0
             plot.xaxis.ticker.desired_num_ticks = 4
             bars = plot.quad(
@@ -182,13 +185,18 @@ class BoxCox(Dashboard):
         self._interval.update(left=left, right=right)
 
         for when, data in (("before", result.before), ("after", result.after)):
+            # A strong power squeezes the values into their last digits, which a plot would lose.
+            origin = data.min() if np.ptp(data) < 1e-3 * np.abs(data).max() else 0
+            data, plot = data - origin, self._histograms[when]
+            name = "x" if when == "before" else "y"
+            plot.xaxis.axis_label = f"{name} − {origin:.6g}" if origin else name
             density, edges = np.histogram(data, bins=30, density=True)
             charts.fill(self._bars[when], left=edges[:-1], right=edges[1:], density=density)
             x = np.linspace(edges[0], edges[-1], 120)
-            charts.fill(self._bells[when], x=x, density=stats.norm.pdf(x, data.mean(), data.std()))
-            self._histograms[
-                when
-            ].title.text = f"{when.capitalize()}: skewness {_skewness(data):.2f}"
+            charts.fill(
+                self._bells[when], x=x, density=stats.norm.pdf(x, data.mean(), data.std() or 1)
+            )
+            plot.title.text = f"{when.capitalize()}: skewness {_skewness(data):.2f}"
         charts.fill(self._curves, **result.curves)
 
 
@@ -214,8 +222,8 @@ def _notice(v: Values, before: np.ndarray, after: np.ndarray, fit: BoxCoxFit) ->
         "inside it" if low <= v.lambda1 <= high else "too high" if v.lambda1 > high else "too low"
     )
     clamped = (
-        f" There are {fit.dropped:,} values that are not positive, so they are clamped to {FLOOR:g} and left out of "
-        "the fit. Raise λ₂ to keep them."
+        f" There are {fit.dropped:,} values that are not positive, so they are clamped to {FLOOR:g} "
+        "and left out of the fit. Raise λ₂ to keep them."
     )
     return (
         f"The likelihood for “{v.column}” peaks at λ₁ = {fit.lambda1:.2f}, with a 95% interval from "

@@ -103,7 +103,11 @@ class Optimizers(Dashboard):
         self._chosen = charts.source("chosen", "rate " + " ".join(PATHS))
         self._bound = charts.source("bound", "rate excess")
 
-        excess = {"log": "y", "height": 262, "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5)}
+        excess: dict[str, Any] = {
+            "log": "y",
+            "height": 262,
+            "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5),
+        }
         sweep = charts.chart(
             "Where each learning rate ends",
             "learning rate × β",

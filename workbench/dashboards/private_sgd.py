@@ -289,7 +289,7 @@ def _split(data: str | Dataset) -> tuple[Any, ...]:
 @lru_cache(maxsize=32)
 def _study(data: str | Dataset, *settings: Any) -> tuple[xr.Dataset, float]:
     dataset, X, X_test, y, y_test = _split(data)
-    names = "epsilon reg_lambda max_learning_rate delta loss epochs batch_size".split()
+    names = ["epsilon", "reg_lambda", "max_learning_rate", "delta", "loss", "epochs", "batch_size"]
     began = time.perf_counter()
     study = wb.privacy_tradeoff(
         X,

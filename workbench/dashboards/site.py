@@ -72,9 +72,8 @@ def page(kind: type[Dashboard]) -> Any:
 
 def serve(*, port: int, open_browser: bool) -> None:
     """Serve until interrupted. Port 0 picks a free one."""
-    if port == 0:
-        with socket.create_server((ADDRESS, 0)) as probe:
-            port = probe.getsockname()[1]
+    with socket.create_server((ADDRESS, port)) as probe:
+        port = probe.getsockname()[1]
     routes: dict[str, Any] = {"/": home_page}
     for kind in DASHBOARDS:
         routes[f"/{kind._route}"] = lambda kind=kind: page(kind)

@@ -99,5 +99,9 @@ def _column(frame: pd.DataFrame, name: str) -> pd.Series:
 def _positions(column: pd.Series, known: Sequence[Any]) -> np.ndarray:
     """Each cell's position in ``known``, or −1."""
     lookup = {_key(value): position for position, value in enumerate(known)}
+    if column.dtype == object:  # True equals 1, so whichever came first would stand for both.
+        return np.array(
+            [-1 if pd.isna(x) is True else lookup.get(_key(x), -1) for x in column], int
+        )
     codes, distinct = pd.factorize(column)  # A missing cell has code −1: the last entry below.
     return np.array([*(lookup.get(_key(value), -1) for value in distinct), -1])[codes]

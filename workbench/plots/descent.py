@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from workbench.plots.canvas import canvas
-from workbench.plots.palette import GREY, SERIES
 from workbench.plots.geometry import downhill, shading
+from workbench.plots.palette import GREY, SERIES
 
 
 def descent_paths(

@@ -34,13 +34,17 @@ def privacy_map(study: xr.Dataset, *, metric: str = "accuracy", ax: Axes | None 
     if study.reg_lambda.min() <= 0:
         raise ValueError("The map's λ axis is logarithmic. Leave λ = 0 out, with study.sel(...).")
     ax = canvas(ax, "learning-rate bound", "λ", grid=False)
-    ax.set(xscale="log", yscale="log", title=f"At ε = {float(study.epsilon):g} (simulation; grey: Δ overflows)")
+    ax.set(
+        xscale="log",
+        yscale="log",
+        title=f"At ε = {float(study.epsilon):g} (simulation; grey: Δ overflows)",
+    )
     edges = [log_edges(study[name].values) for name in ("max_learning_rate", "reg_lambda")]
     mesh = ax.pcolormesh(edges[0], edges[1], study[metric].mean("draw").values)
     ax.set_facecolor(f"{GREY}66")  # It shows where Δ overflows, and the score is NaN.
     ax.figure.colorbar(mesh, ax=ax, label=f"private {metric.replace('_', ' ')}")
     ax.plot(2 / study.beta, study.reg_lambda, color=RED, label="2/β")
-    ax.set_xlim(edges[0][[0, -1]])
+    ax.set_xlim(edges[0][0], edges[0][-1])
     ax.legend(loc="lower left")
     return ax
 

@@ -7,8 +7,9 @@ depend on neither the executor nor the order in which points finish.
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Executor, as_completed
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -84,7 +85,11 @@ def _axes(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     for key, values in grid.items():
         if key in RESERVED:
             raise ValueError(f"The result uses the name {key!r} itself. Rename that grid key.")
-        axes[key] = list(values) if np.iterable(values) and not isinstance(values, str) else []
+        listed = np.iterable(values) and not isinstance(values, str)
+        too_many = isinstance(values, Sized) and listed and len(values) > MOST_POINTS
+        axes[key] = list(islice(values, MOST_POINTS + 1)) if listed and not too_many else []
+        if too_many or len(axes[key]) > MOST_POINTS:
+            raise ValueError(f"grid[{key!r}] has more values than the limit of {MOST_POINTS:,}.")
         if not axes[key]:
             raise ValueError(f"grid[{key!r}] is {values!r}, but it must list at least one value.")
     return axes

@@ -67,7 +67,7 @@ def privacy_tradeoff(
         check_choice("An option", option, [field.name for field in dataclasses.fields(Recipe)])
     recipe = Recipe(**estimator_options)
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
-    for metric in metrics or [None]:
+    for metric in metrics or [""]:
         check_choice("A metric", metric, METRICS)
     epsilons, lambdas = _axis("epsilon", epsilon), _axis("reg_lambda", reg_lambda)
     rates = [None] if max_learning_rate is None else _axis("max_learning_rate", max_learning_rate)

@@ -98,7 +98,7 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Array]:
+def _method(function: Any) -> Callable[..., Array]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 

@@ -20,7 +20,7 @@ def _index(pattern: Sequence[Any], arrays: Sequence[Array]) -> tuple[Any, ...]:
 
 
 def _gather(x: Array, *arrays: Array, pattern: Sequence[Any]) -> Array:
-    return (np.float64(x) if isinstance(x, float) else x)[_index(pattern, arrays)]
+    return (np.asarray(x) if isinstance(x, float) else x)[_index(pattern, arrays)]
 
 
 def _scatter(g: Array, like: Array, *arrays: Array, pattern: Sequence[Any]) -> Array:
@@ -42,7 +42,7 @@ def _along(like: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 gather: Primitive = Primitive(
     "gather", _gather, [lambda g, out, x, *arrays, pattern: scatter(g, x, *arrays, pattern=pattern)]
 )
-scatter = Primitive(
+scatter: Primitive = Primitive(
     "scatter",
     _scatter,
     [lambda g, out, values, like, *arrays, pattern: gather(g, *arrays, pattern=pattern)],
@@ -52,7 +52,7 @@ gather_along: Primitive = Primitive(
     np.take_along_axis,
     [lambda g, out, x, indices, axis: scatter_along(g, x, indices, axis=axis)],
 )
-scatter_along = Primitive(
+scatter_along: Primitive = Primitive(
     "scatter_along",
     lambda g, like, indices, axis: _scatter(
         g, like, *_along(like, indices, axis), pattern=[_ARRAY] * like.ndim

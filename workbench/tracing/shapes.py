@@ -69,7 +69,7 @@ concatenate: Primitive = Primitive(
     lambda *pieces, axis: np.concatenate(pieces, axis),
     lambda position, g, out, *pieces, axis: piece(g, *pieces, position=position, axis=axis),
 )
-piece = Primitive("piece", _piece, [_piece_rule])
+piece: Primitive = Primitive("piece", _piece, [_piece_rule])
 full_like = Primitive("full_like", np.full_like)
 
 

@@ -8,12 +8,17 @@ from typing import Any
 
 import numpy as np
 import panel as pn
-from bokeh.models import ColumnDataSource, HoverTool, Legend, Range1d
+from bokeh.models import ColumnDataSource, CustomJSTickFormatter, HoverTool, Legend, Range1d
 from bokeh.plotting import figure
 
 from workbench.plots.palette import GREY
 
 FONT = "Roboto, Helvetica, Arial, sans-serif"
+SHORT_NUMBER = """
+    const x = Number(tick.toPrecision(9)), size = Math.abs(x)
+    if (size < 1e-9 * Math.abs(ticks.at(-1) - ticks[0]) || size == 0) return "0"
+    return (size < 1e-3 || size >= 1e6 ? x.toExponential() : String(x)).replaceAll("-", "−")
+"""
 
 
 def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **options: Any) -> Any:
@@ -41,6 +46,9 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
         axis.update(axis_label_text_font_style="normal", major_tick_in=0, major_tick_out=4)
         for part in ("axis_label", "major_label"):
             axis.update(**text_style(part))
+    for letter, axis in (("x", plot.xaxis), ("y", plot.yaxis)):
+        if letter not in log:
+            axis.formatter = CustomJSTickFormatter(code=SHORT_NUMBER)
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = GREY, 0.15
     return plot
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
 
 import panel as pn
-from bokeh.models import Div
+from IPython.display import display
 
 from workbench.arrays.arguments import check_choice
 from workbench.checks.report import Report
@@ -58,9 +58,7 @@ class Dashboard(pn.viewable.Viewer):
         for name in self._names():
             widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
             self._controls.append(widget)
-        formula = Div(
-            text=f"$${self._formula}$$", styles={"overflow-x": "auto", "max-width": "100%"}
-        )
+        self._formula_place = pn.Column(margin=(8, 0), sizing_mode="stretch_width")
         self._notice.object = text.paragraph("Computing the first result…", "notice")
         self._main = pn.Column(
             self._progress,
@@ -68,7 +66,7 @@ class Dashboard(pn.viewable.Viewer):
             self._notice,
             self._check,
             self._build(),
-            pn.pane.Bokeh(formula, margin=(8, 0)),
+            self._formula_place,
             self._footnote,
             self._code,
             sizing_mode="stretch_width",
@@ -93,7 +91,9 @@ class Dashboard(pn.viewable.Viewer):
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
         # Panel's scripts go with the cell, so it needs neither a set-up cell nor the internet.
-        pn.extension("mathjax", inline=True)
+        pn.extension(inline=True)
+        # A notebook has a MathJax of its own, and a second one would stop those scripts.
+        display({"text/latex": f"$${self._formula}$$"}, raw=True)
         bundle, metadata = super()._repr_mimebundle_(include, exclude)
         return bundle | {"text/plain": repr(self)}, metadata
 

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import panel as pn
 import panel_material_ui as mui
 import param
+from bokeh.models import Div
 
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.plots.palette import BLUE
@@ -57,6 +58,8 @@ def page(main: Any, menu: Sequence[type[Dashboard]], current: Dashboard | None =
 def dashboard_page(kind: type[Dashboard], menu: Sequence[type[Dashboard]]) -> mui.Page:
     """One visitor's own dashboard, opened at the link's settings, and keeping the link up to date."""
     dashboard = kind()
+    styles = {"overflow-x": "auto", "max-width": "100%"}
+    dashboard._formula_place.append(Div(text=f"$${kind._formula}$$", styles=styles))
     query = pn.state.session_args
     dashboard._open_link({name: query[name][-1].decode(errors="replace") for name in query})
     if (location := pn.state.location) is not None:

@@ -1,0 +1,1 @@
+"""Speed beside the peers. Run ``uv run python -m benchmarks``, or name some suites after it."""

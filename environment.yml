@@ -1,0 +1,28 @@
+name: gradient-workbench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - bokeh>=3.8
+  - contourpy>=1.3
+  - ipywidgets>=8.1
+  - jupyterlab>=4.3
+  - lazy-loader>=0.4
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - numba>=0.61
+  - numpy>=2.1
+  - optree>=0.14
+  - pandas>=2.2
+  - panel>=1.9
+  - panel-material-ui>=0.8
+  - scikit-learn>=1.6
+  - scipy>=1.14
+  - statsmodels>=0.14.4
+  - tqdm>=4.66
+  - xarray>=2025.1
+  # - cupy>=14  # GPU: uncomment this line on a machine with an NVIDIA card.
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.pages import nudge, plotted
+from tests.support.servers import running
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("title", "setting", "source", "column", "link"),
+    [
+        ("Private SGD", "epsilon", "map", "score", "epsilon=1.5"),
+        ("Box-Cox", "lambda1", "curves", "value", "lambda1=0.05"),
+        ("Optimizers", "relative_rate", "free", "x", "relative_rate=1.75"),
+    ],
+)
+def test_from_home_to_a_slider_that_changes_the_plot(
+    page, site, title, setting, source, column, link
+):
+    page.goto(site)
+    page.get_by_role("heading", name=title, exact=True).click()
+    page.locator(".verdict.right").wait_for()
+    before, after = nudge(page, setting, source, column)
+    assert before[-1] != after[-1] or before[1] != after[1]
+    page.wait_for_url(f"**{link}**")
+    page.reload()
+    assert plotted(page, source, column) == pytest.approx(after, nan_ok=True)
+
+
+def test_a_bad_link_gives_a_sentence_and_keeps_its_good_values(page, site):
+    page.goto(f"{site}box-cox?lambda1=<b>7</b>&lambda2=3")
+    assert "'<b>7</b>'" in page.get_by_role("alert").inner_text()
+    assert page.get_by_text("Shift λ₂: 3").is_visible()
+    assert len(plotted(page, "after", "density")) > 10
+
+
+def test_visitors_share_no_state(page, site):
+    other = page.context.new_page()
+    for visitor in (other, page):
+        visitor.goto(f"{site}box-cox")
+    before, _ = nudge(page, "lambda1", "curves", "value")
+    assert plotted(other, "curves", "value") == before
+
+
+def test_panel_serve_runs_the_apps(page, free_port):
+    options = ["--address", "127.0.0.1", "--port", free_port]
+    options += ["--allow-websocket-origin", f"127.0.0.1:{free_port}"]
+    apps = sorted(ROOT.glob("apps/*.py"))
+    with running("panel", "serve", *apps, *options) as address:
+        for app in apps:
+            page.goto(address + app.stem)
+            assert "right" in page.locator(".verdict").inner_text()

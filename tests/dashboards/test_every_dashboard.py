@@ -1,0 +1,78 @@
+"""What all the dashboards promise."""
+
+import numpy as np
+import pytest
+from bokeh.models import ColumnDataSource
+
+from workbench.dashboards.parts.settings import Slider
+from workbench.dashboards.site import DASHBOARDS
+
+KINDS = pytest.mark.parametrize("kind", DASHBOARDS, ids=lambda kind: kind._route)
+SLIDERS = [
+    pytest.param(kind, name, id=f"{kind._route}-{name}")
+    for kind in DASHBOARDS
+    for name in kind._names()
+    if isinstance(kind.param[name], Slider)
+]
+SETTINGS = [
+    pytest.param(kind, name, id=f"{kind._route}-{name}")
+    for kind in DASHBOARDS
+    for name in kind._names()
+]
+
+
+@KINDS
+def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
+    dashboard = kind()
+    assert dashboard._result.check.verdict == "right"
+    assert not dashboard._errors.object
+    sources = dashboard.__panel__().get_root().select({"type": ColumnDataSource})
+    named = [source for source in sources if source.name]
+    assert named
+    assert not [s.name for s in named if not all(map(np.size, s.data.values()))]
+
+
+@KINDS
+def test_the_printed_python_repeats_the_check(kind):
+    result, names = kind()._result, {}
+    exec(result.code, names)
+    assert (names["check"].verdict, names["check"].worst) == ("right", result.check.worst)
+
+
+@pytest.mark.parametrize(("kind", "name"), SETTINGS)
+def test_each_option_and_each_end_of_a_slider_gives_a_result_or_a_reason(kind, name, caplog):
+    dashboard = kind()
+    setting = dashboard.param[name]
+    is_slider = isinstance(setting, Slider)
+    for value in [setting.stops[0], setting.stops[-1]] if is_slider else list(setting.options)[:6]:
+        before = dashboard._result
+        unchanged = getattr(dashboard, name) == value
+        setattr(dashboard, name, value)
+        assert unchanged or dashboard._result is not before or dashboard._errors.object
+    assert not caplog.records  # Only a fault of the workbench's own is logged.
+
+
+@pytest.mark.parametrize(("kind", "name"), SLIDERS)
+@pytest.mark.parametrize("bad", [np.nan, 1e30, "3", None])
+def test_a_bad_number_is_a_value_error_that_names_it(kind, name, bad):
+    with pytest.raises(ValueError, match=name):
+        kind(**{name: bad})
+
+
+@KINDS
+def test_an_unknown_setting_lists_the_known_ones(kind):
+    with pytest.raises(ValueError, match=kind._names()[0]):
+        kind(colour="red")
+
+
+@KINDS
+def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
+    bad, good = kind._names()[0], next(n for k, n in (p.values for p in SLIDERS) if k is kind)
+    dashboard, wanted = kind(), kind.param[good].stops[1]
+    dashboard._open_link({bad: "<img src=x>", good: str(wanted)})
+    dashboard._refresh()
+    assert getattr(dashboard, good) == wanted
+    assert "&lt;img src=x&gt;" in dashboard._errors.object
+    copy = kind()
+    copy._open_link(dashboard._link())
+    assert copy._values() == dashboard._values()

@@ -1,0 +1,69 @@
+"""Each dashboard draws the numbers that the public functions give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+import workbench as wb
+
+
+def printed(dashboard, **names):
+    exec(dashboard._result.code, names)
+    return names
+
+
+def test_privacy_draws_the_study_that_its_code_runs():
+    view = wb.dashboards.Privacy(data="cancer", epsilon=2.5, delta=1e-6, loss="huber")
+    study = printed(view)["study"]
+    assert view._point.data["mean"] == pytest.approx(study.accuracy.mean().item())
+    assert view._point.data["sensitivity"] == pytest.approx(study.sensitivity.item())
+    assert "simulation" in view._footnote.object
+
+
+def test_privacy_says_when_no_private_model_exists():
+    view = wb.dashboards.Privacy(reg_lambda=1e-5, max_learning_rate=15)
+    assert "overflows" in view._notice.object
+
+
+def test_settings_that_do_not_fit_together_keep_the_last_plots():
+    view = wb.dashboards.Privacy(data="wine")
+    before = view._result
+    view.loss = "huber"
+    assert "2 classes" in view._errors.object
+    assert view._result is before
+    view.loss = "logistic"
+    assert not view._errors.object
+    with pytest.raises(ValueError, match="2 classes"):
+        wb.dashboards.Privacy(data="wine", loss="huber")
+
+
+def test_box_cox_takes_a_table_whose_names_stay_text(rng):
+    name, x = '<b>"it\'s"\n{x}', rng.lognormal(size=200)
+    table = pd.DataFrame({"words": "a", name: np.append(x, [np.nan, np.inf])})
+    view = wb.dashboards.BoxCox(data=table, lambda1=0.5)
+    assert "<b>" not in view._notice.object + view._code.object
+    assert view._result.fit.lambda1 == pytest.approx(scipy.stats.boxcox(x)[1], abs=1e-6)
+    np.testing.assert_array_equal(printed(view, data=table)["y"], view._result.after)
+
+
+@pytest.mark.parametrize("lambda1", [-3, 3])
+@pytest.mark.parametrize("lambda2", [0, 1e4])
+@pytest.mark.parametrize("data", ["cancer", "engel", "health", "wine"])
+def test_box_cox_draws_even_where_the_transform_flattens_the_data(data, lambda1, lambda2):
+    view = wb.dashboards.BoxCox(data=data, lambda1=lambda1, lambda2=lambda2)
+    bars = view._bars["after"].data
+    assert np.sum(bars["density"] * (bars["right"] - bars["left"])) == pytest.approx(1, rel=1e-3)
+
+
+def test_box_cox_counts_the_clamped_values():
+    zeros = (wb.data.load("health").frame["visits"] == 0).sum()
+    assert f"{zeros:,} values" in wb.dashboards.BoxCox(data="health")._notice.object
+
+
+@pytest.mark.parametrize(("rate", "ending"), [(1.5, "free path settles"), (2.5, "path diverges")])
+def test_optimizers_names_what_happens_on_each_side_of_the_limit(rate, ending):
+    view = wb.dashboards.Optimizers(problem="quadratic", relative_rate=rate)
+    assert ending in view._notice.object
+    kept = printed(view)["kept"].params.values
+    np.testing.assert_allclose(view._paths["non-negative"].data["x"], kept[:, 0], rtol=1e-6)
