@@ -5,7 +5,7 @@ from importlib.metadata import distributions
 
 from workbench.arrays.threads import thread_count
 
-SUITES = ("ops", "privacy", "startup")
+SUITES = ("ops", "privacy", "startup", "gpu")
 PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax")
 
 parser = argparse.ArgumentParser(description="Print the tables of docs/performance.md.")

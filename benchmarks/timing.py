@@ -22,7 +22,7 @@ def agree(contenders: Contenders, tolerance: float) -> None:
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=name)
 
 
-def medians(contenders: Contenders, rounds: int = 9, calls: int = 5) -> dict[str, float]:
+def medians(contenders: Contenders, rounds: int = 21, calls: int = 3) -> dict[str, float]:
     """Seconds for a call. Each turn begins with an untimed one, which wakes that side's threads."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
     ("title", "setting", "source", "column", "link"),
     [
         ("Private SGD", "epsilon", "map", "score", "epsilon=1.5"),
+        ("Cross entropy", "temperature", "classes", "gradient", "temperature=1.5"),
         ("Box-Cox", "lambda1", "curves", "value", "lambda1=0.05"),
         ("Optimizers", "relative_rate", "free", "x", "relative_rate=1.75"),
     ],
@@ -52,3 +53,16 @@ def test_panel_serve_runs_the_apps(page, free_port):
         for app in apps:
             page.goto(address + app.stem)
             assert "right" in page.locator(".verdict").inner_text()
+
+
+def test_a_preset_and_a_typed_row_reach_the_plots(page, site):
+    page.goto(f"{site}cross-entropy")
+    page.locator(".verdict.right").wait_for()
+    page.locator(".setting-preset").get_by_role("combobox").click()
+    page.get_by_role("option", name="The shortcut").click()
+    page.locator(".verdict.wrong").wait_for()
+    assert "sum to 2" in page.locator(".lesson").inner_text()
+    page.locator(".setting-labels input").fill("0.5, 0.5, 0, 0")
+    page.keyboard.press("Enter")
+    page.locator(".verdict.right").wait_for()
+    assert plotted(page, "classes", "label") == [0.5, 0.5, 0, 0]

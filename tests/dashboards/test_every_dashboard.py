@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bokeh.models import ColumnDataSource
 
-from workbench.dashboards.parts.settings import Slider
+from workbench.dashboards.parts.settings import Choice, Slider
 from workbench.dashboards.site import DASHBOARDS
 
 KINDS = pytest.mark.parametrize("kind", DASHBOARDS, ids=lambda kind: kind._route)
@@ -18,6 +18,7 @@ SETTINGS = [
     pytest.param(kind, name, id=f"{kind._route}-{name}")
     for kind in DASHBOARDS
     for name in kind._names()
+    if isinstance(kind.param[name], Slider | Choice)
 ]
 
 
@@ -76,3 +77,15 @@ def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
     copy = kind()
     copy._open_link(dashboard._link())
     assert copy._values() == dashboard._values()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, name) for kind in DASHBOARDS for name in kind._presets]
+)
+def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
+    dashboard, names = kind(), {}
+    dashboard._choose_preset(name)
+    assert dashboard._lesson.object
+    assert not dashboard._errors.object
+    exec(dashboard._result.code, names)
+    assert names["check"].verdict == dashboard._result.check.verdict

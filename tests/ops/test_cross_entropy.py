@@ -110,7 +110,9 @@ def test_nan_stays_in_its_row(run):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("shape", [(300, 3), (131, 47), (5, 48), (3, 1000), (2, 5001)])
+@pytest.mark.parametrize(
+    "shape", [(300, 3), (131, 31), (9, 32), (67, 63), (5, 64), (3, 1000), (2, 5001)]
+)
 def test_random_batches_match_scipy(run, shape, dtype, rng):
     z = rng.normal(scale=4, size=shape).astype(dtype).astype(float)
     y = rng.dirichlet(np.ones(shape[1]), shape[0]).astype(dtype).astype(float)

@@ -1,40 +1,47 @@
-"""What makes the CPU kernels fast: vector instructions, and no full-size temporaries."""
+"""The CPU kernels as a server uses them: little memory, many threads, and any processor."""
 
-import re
+import os
+import subprocess
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.arrays.compiling import OPTIONS
-from workbench.ops.boxcox import cpu as boxcox
-from workbench.ops.cross_entropy import cpu as cross_entropy
-
-TABLE, COLUMN = np.ones((4, 4), "float32"), np.ones(4, "float32")
 
 
-@pytest.mark.parametrize(
-    ("kernel", "args"),
-    [
-        *(
-            (k, (TABLE, TABLE, COLUMN))
-            for k in (cross_entropy._wide_loss, cross_entropy._narrow_loss)
-        ),
-        *(
-            (k, (TABLE, TABLE, COLUMN, False, TABLE))
-            for k in (cross_entropy._wide_gradient, cross_entropy._narrow_gradient)
-        ),
-        *((k, (COLUMN,) * 4) for k in (boxcox._values, boxcox._slopes, boxcox._lambda_slopes)),
-    ],
-    ids=lambda x: getattr(x, "__name__", ""),
-)
-def test_exp_is_vectorised(kernel, args):
-    fresh = numba.njit(kernel.py_func, **OPTIONS)  # Code from the disk cache cannot be inspected.
-    fresh.compile(signature := tuple(map(numba.typeof, args)))
-    # Only exp shifts a vector of integers into the exponent bits.
-    assert re.search(r"shl (\w+ )*<\d+ x i32> [^\n]*i32 23", fresh.inspect_llvm(signature))
+def both_ops(x):
+    loss = wb.value_and_grad(lambda z: wb.softmax_cross_entropy(z, x).sum())
+    return *loss(x), wb.box_cox(x, x[0])
+
+
+@pytest.mark.parametrize("width", [10, 1000])
+def test_results_depend_on_neither_the_callers_nor_the_threads(width, rng, monkeypatch):
+    tables = [rng.random((700_000 // width, width), "float32") for _ in range(3)]
+    monkeypatch.setattr("workbench.arrays.threads.thread_count", lambda: 1)
+    alone = list(map(both_ops, tables))
+    monkeypatch.setattr("workbench.arrays.threads.thread_count", lambda: 5)
+    with ThreadPoolExecutor(12) as callers:
+        for k, together in enumerate(callers.map(both_ops, tables * 8)):
+            np.testing.assert_equal(together, alone[k % 3])
+
+
+def test_a_processor_without_vector_extensions_gets_the_same_numbers(tmp_path):
+    script = """
+import numpy as np, workbench as wb
+x = np.random.default_rng(0).random((37, 101))
+for op in (wb.box_cox, wb.softmax_cross_entropy):
+    for z in (x, x[:, :5]):
+        np.testing.assert_allclose(op(z, z, backend="fused"), op(z, z, backend="reference"), 1e-13)
+"""
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ | plain).returncode == 0
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

@@ -1,23 +1,45 @@
+"""Where a test's arrays live: the host, a strict stand-in for a GPU, or a real one."""
+
 import contextlib
+import sys
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import optree
+import pytest
 
-PARAMETERS = ["cpu"]
+from tests.support.host_cuda import RawKernel
+from tests.support.stand_in import DeviceArray
+from workbench.arrays import launching
+from workbench.arrays.devices import has_gpu, on_gpu, to_gpu, to_host
+
+PARAMETERS = ["cpu", "stand-in", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 @dataclass
 class Device:
     name: str
-    array_type: type
     put: object
 
     def run(self, function, *args, **options):
+        """Call with the arguments on this device, and fetch the results, which must be there too."""
         result = function(*optree.tree_map(self.put, args), **options)
-        return optree.tree_map(np.asarray, result)
+        assert all(on_gpu(x) == (self.name != "cpu") for x in optree.tree_leaves(result))
+        return optree.tree_map(to_host, result)
 
 
 @contextlib.contextmanager
 def opened(name):
-    yield Device(name, np.ndarray, np.asarray)
+    if name == "cpu":
+        yield Device(name, np.asarray)
+    elif name == "gpu":
+        if not has_gpu():
+            pytest.skip("Needs CuPy and a CUDA device.")
+        yield Device(name, to_gpu)
+    else:
+        has_gpu()  # It remembers its answer, which must not come from the stand-in.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(sys.modules, "cupy", SimpleNamespace(RawKernel=RawKernel))
+            patch.setattr(launching, "_kernel", launching._kernel.__wrapped__)
+            yield Device(name, DeviceArray)

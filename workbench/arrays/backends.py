@@ -14,18 +14,12 @@ BACKENDS: tuple[Backend, ...] = ("auto", "reference", "fused")
 FUSED_FROM = 1 << 15
 
 
-def choose(backend: Backend, x: Array, elements: int) -> Literal["reference", "cpu"]:
-    """Which module does work on ``elements`` numbers, on the device of ``x``."""
-    check_choice("backend", backend, BACKENDS)
-    if on_gpu(x) and backend == "fused":
-        raise ValueError(
-            "The fused kernels run on the CPU, but this array is on a GPU. "
-            "Use backend='reference', which stays on the device."
-        )
-    large = backend == "auto" and elements >= FUSED_FROM and not on_gpu(x)
-    return "cpu" if backend == "fused" or large else "reference"
-
-
 def implementation(package: str | None, backend: Backend, x: Array, elements: int) -> ModuleType:
-    """The chosen module of ``package``. Numba is imported only when a kernel is first needed."""
-    return importlib.import_module(f"{package}.{choose(backend, x, elements)}")
+    """The module of ``package`` that does work on ``elements`` numbers, on the device of ``x``.
+
+    Numba and CuPy are imported only when a kernel is first needed.
+    """
+    check_choice("backend", backend, BACKENDS)
+    if backend == "fused" or (backend == "auto" and elements >= FUSED_FROM):
+        return importlib.import_module(f"{package}.{'cuda' if on_gpu(x) else 'cpu'}")
+    return importlib.import_module(f"{package}.reference")

@@ -17,7 +17,9 @@ from numba.extending import intrinsic
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 
 # Numba notices an edit to a kernel's own file, but not to the helpers that it inlines from these.
-_HELPERS = [Path(__file__), Path(__file__).with_name("vector_math.py")]
+_HELPERS = [
+    Path(__file__).with_name(f"{name}.py") for name in ("compiling", "lanes", "vector_math")
+]
 _HELPERS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _HELPERS)).hexdigest()[:8]
 
 
@@ -31,8 +33,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """Compile a helper into its callers. A loop that still holds a call cannot be vectorised."""
-    return numba.njit(function, forceinline=True, **OPTIONS)
+    """Compile a helper into its callers, where its values can stay in registers."""
+    return numba.njit(
+        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
+    )
 
 
 @intrinsic

@@ -4,6 +4,8 @@ CuPy arrays answer NumPy's own functions, so ``np.exp(x)`` runs wherever ``x`` l
 new array, or reading one on the host, has to know the device.
 """
 
+import importlib
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,3 +27,22 @@ def to_host(x: Array) -> np.ndarray:
 def beside(x: Array, like: Array) -> Array:
     """``x`` as an array on the device of ``like``."""
     return np.asarray(x, like=like) if on_gpu(like) else to_host(x)
+
+
+@cache
+def has_gpu() -> bool:
+    """Whether CuPy is installed and sees a device."""
+    try:
+        return bool(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):  # CuPy raises the second if there is no driver.
+        return False
+
+
+def to_gpu(x: Array) -> Array:
+    """``x`` as a CuPy array. Without a GPU it is an error, never a silent stay on the CPU."""
+    if not has_gpu():
+        raise ValueError(
+            "There is no GPU to run on. It takes an NVIDIA card with its driver, and the "
+            "workbench's extra cuda12 or cuda13."
+        )
+    return importlib.import_module("cupy").asarray(x)

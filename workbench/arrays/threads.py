@@ -2,7 +2,7 @@
 
 Kernels release the GIL, so plain threads run them in parallel. Numba's own ``parallel=True`` is
 not used: its fallback threading layer aborts the process when two threads enter it, as a server's
-do. The pieces never depend on the number of threads, so neither do the results.
+do. Pieces never share a sum, so results do not depend on the number of threads.
 """
 
 import os
@@ -40,21 +40,29 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none
 
 def share(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
     """Call ``work`` on every piece. The caller works too, so a busy pool never blocks it."""
-    waiting = deque(pieces)
+    pieces = list(pieces)
+    count = min(thread_count(), len(pieces))
+    # Each thread starts on a stretch of its own. Side by side, they would fault in the same pages.
+    queues = [
+        deque(pieces[k * len(pieces) // count : (k + 1) * len(pieces) // count])
+        for k in range(count)
+    ]
 
-    def drain() -> None:
-        while True:
-            try:
-                piece = waiting.popleft()
-            except IndexError:
-                return
-            work(piece)
+    def drain(own: int) -> None:
+        for k, queue in enumerate(queues[own:] + queues[:own]):
+            while True:
+                try:
+                    piece = queue.pop() if k else queue.popleft()
+                except IndexError:
+                    break
+                work(piece)
 
-    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
+    helpers = [_pool().submit(drain, k) for k in range(1, count)]
     try:
-        drain()
+        drain(0)
     finally:
-        waiting.clear()
+        for queue in queues:
+            queue.clear()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
@@ -72,7 +80,13 @@ def map_rows(
         return
     rows = len(out)
     elements = max(x.size for x in (*inputs, out))
-    height = -(-rows // -(-elements // ELEMENTS_PER_PIECE))
+    # Slabs that need no copy can be larger, which saves calls. Each thread gets the same number.
+    as_is = all(
+        x.flags.c_contiguous and x.dtype == dtype for x in (*inputs, out) if x.size == elements
+    )
+    size = ELEMENTS_PER_PIECE * (2 if as_is else 1)
+    threads = min(thread_count(), -(-4 * elements // ELEMENTS_PER_PIECE))
+    height = -(-rows // (threads * -(-elements // (threads * size))))
 
     def work(start: int) -> None:
         slab = slice(start, start + height)
@@ -87,7 +101,7 @@ def map_rows(
             out[slab] = wide
 
     def quiet_work(start: int) -> None:
-        with np.errstate(over="ignore"):  # A value too large for its dtype rounds to infinity.
+        with np.errstate(all="ignore"):  # Each thread has its own. Infinities are ordinary here.
             work(start)
 
     share(quiet_work, range(0, rows, height))

@@ -1,3 +1,4 @@
 from .boxcox import BoxCox as BoxCox
+from .crossentropy import CrossEntropy as CrossEntropy
 from .optimizers import Optimizers as Optimizers
 from .private_sgd import Privacy as Privacy

@@ -1,25 +1,26 @@
 """/box-cox: sweep λ over a skewed column, and watch the distribution and the likelihood answer."""
 
-import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import panel as pn
 import param
+import xarray as xr
 from bokeh.models import BoxAnnotation
 from scipy import stats
 
 import workbench as wb
-from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Dashboard, Result, Values
-from workbench.dashboards.parts.settings import Choice, Slider, backend_choice, decades, evenly
+from workbench.dashboards.parts import charts, precision
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
+from workbench.dashboards.parts.settings import Choice, Slider, decades, evenly
 from workbench.ops.boxcox.reference import FLOOR
 from workbench.ops.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
 from workbench.studies.likelihood import BoxCoxFit
+from workbench.studies.rounding import box_cox_errors
 
 LAMBDAS = evenly(-3, 3, 0.05)
 FIRST_COLUMN = {"cancer": "area error", "engel": "income", "health": "visits", "wine": "malic_acid"}
@@ -34,6 +35,7 @@ class BoxCoxResult(Result):
     likelihood: np.ndarray  # At each of LAMBDAS.
     tangent: tuple[float, float]  # The likelihood and its slope at the chosen λ₁.
     curves: dict[str, np.ndarray]
+    errors: xr.Dataset
 
 
 def _numeric_columns(data: str | pd.DataFrame) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def _numeric_columns(data: str | pd.DataFrame) -> dict[str, Any]:
 class BoxCox(Dashboard):
     """The Box-Cox transform of a ``column`` of ``data``: a built-in name, or your own DataFrame.
 
-    The other settings are lambda1, lambda2 and backend.
+    The other settings are lambda1, lambda2, dtype and backend.
     """
 
     _route, _title = "box-cox", "Box-Cox"
@@ -57,6 +59,25 @@ class BoxCox(Dashboard):
         "derivatives that stay exact through λ = 0."
     )
     _formula = OPS["box_cox"].formula
+
+    _presets: ClassVar = {
+        "The best power": Preset(
+            "At the likelihood's peak the long tail is gone, and the Q-Q plot is nearly straight.",
+            lambda1=-0.45,
+        ),
+        "Zeros need a shift": Preset(
+            "Many people saw no doctor. log 0 does not exist, so their zeros are clamped and pile "
+            "up far to the left. Raise λ₂ to 1.",
+            data="health",
+            column="visits",
+        ),
+        "Too few digits": Preset(
+            "A strong negative power squeezes all the values towards −1/λ₁, where bfloat16 has "
+            "only a few numbers to hold them.",
+            lambda1=-1.5,
+            dtype="bfloat16",
+        ),
+    }
 
     data = Choice(
         "Data",
@@ -68,10 +89,11 @@ class BoxCox(Dashboard):
         },
         own=pd.DataFrame,
     )
-    column = Choice("Column", {FIRST_COLUMN["cancer"]: FIRST_COLUMN["cancer"]})
+    column: Any = Choice("Column", {FIRST_COLUMN["cancer"]: FIRST_COLUMN["cancer"]})
     lambda1 = Slider(0.0, "Power λ₁", LAMBDAS)
     lambda2 = Slider(0.0, "Shift λ₂", (0.0, *decades(-2, 4)))
-    backend = backend_choice()
+    dtype = precision.dtype_choice()
+    backend = precision.backend_choice()
 
     @param.depends("data", watch=True, on_init=True)
     def _offer_columns(self) -> None:
@@ -86,21 +108,21 @@ class BoxCox(Dashboard):
         x, fit, likelihood = (_cached_fit if built_in else _fit)(v.data, v.column, v.lambda2)
 
         def transform(x: np.ndarray, lambda1: Any) -> Any:
-            return wb.box_cox(x, lambda1, v.lambda2, backend=v.backend)
+            return wb.box_cox(x, lambda1, v.lambda2, backend=precision.backend_of(v))
 
-        transform(x[:1], v.lambda1)  # The first call may have to compile.
-        began = time.perf_counter()
-        after = transform(x, v.lambda1)
-        milliseconds = 1000 * (time.perf_counter() - began)
+        placed = precision.place(x, v)
+        after, ran = precision.timed(lambda: transform(placed, v.lambda1), v)
         if not np.abs(after).max() < 1e30:
             raise ValueError(
-                f"At λ₁ = {v.lambda1:g} the values are too large to draw. Move it towards 0."
+                f"At λ₁ = {v.lambda1:g} the values are too large to draw in {v.dtype}. Move it "
+                "towards 0, or choose a wider dtype."
             )
 
         kept = x[x + v.lambda2 >= FLOOR]
         grid = np.geomspace(kept.min() + v.lambda2, kept.max() + v.lambda2, 150) - v.lambda2
-        curve, pullback = wb.vjp(transform, grid, np.full_like(grid, v.lambda1))
-        by_data, by_lambda = pullback(np.ones_like(grid))
+        curve, pullback = wb.vjp(transform, precision.place(grid, v), np.full_like(grid, v.lambda1))
+        curve, by_data, by_lambda = map(precision.fetch, (curve, *pullback(np.ones_like(curve))))
+        typical = precision.place(np.quantile(kept, [0.1, 0.5, 0.9]), v)
         return BoxCoxResult(
             values=v,
             before=x,
@@ -109,12 +131,11 @@ class BoxCox(Dashboard):
             likelihood=likelihood,
             tangent=wb.value_and_grad(fit.log_likelihood)(float(v.lambda1)),
             curves={"x": grid, "value": curve, "by_data": by_data, "by_lambda": by_lambda},
+            errors=box_cox_errors(float(np.median(kept) + v.lambda2), v.dtype),
             notice=_notice(v, x, after, fit),
-            check=wb.check_gradient(
-                transform, np.quantile(kept, [0.1, 0.5, 0.9]), float(v.lambda1)
-            ),
+            check=wb.check_gradient(transform, typical, float(v.lambda1)),
             checked="The gradient in x and λ₁",
-            ran=f"The {v.backend} backend transformed {len(x):,} values in {milliseconds:.2f} ms.",
+            ran=ran,
             footnote=f"Data: {wb.data.load(v.data).credit}" if built_in else "",
             code=_code(v),
         )
@@ -169,7 +190,17 @@ class BoxCox(Dashboard):
             curves.append(plot := charts.chart(title, "x", label, height=235))
             plot.xaxis.ticker.desired_num_ticks = 4
             plot.line("x", column, color=BLUE, width=3, source=self._curves)
-        return charts.grid(peak, *self._histograms.values(), *curves)
+        self._lost = precision.ErrorPlot("λ₁ near 0, at the median x", 235)
+        self._quantiles = charts.source("quantiles", "normal before after")
+        straightness = []
+        for when, colour in (("before", GREY), ("after", BLUE)):
+            plot = charts.chart(f"Q-Q plot {when}", "normal quantile", "standard score", height=235)
+            plot.line("normal", "normal", color=GREEN, width=2, source=self._quantiles)
+            plot.scatter("normal", when, color=colour, size=5, source=self._quantiles)
+            straightness.append(plot)
+        return charts.grid(
+            peak, *self._histograms.values(), self._lost.plot, *straightness, *curves
+        )
 
     def _draw(self, result: BoxCoxResult) -> None:
         at, fit = result.values.lambda1, result.fit
@@ -198,6 +229,10 @@ class BoxCox(Dashboard):
             )
             plot.title.text = f"{when.capitalize()}: skewness {_skewness(data):.2f}"
         charts.fill(self._curves, **result.curves)
+        self._lost.draw(result.errors, result.values.dtype)
+        levels = stats.norm.cdf(normal := np.linspace(-1, 1, 60) * stats.norm.isf(1 / len(data)))
+        before, after = (np.quantile(_standard(x), levels) for x in (result.before, result.after))
+        charts.fill(self._quantiles, normal=normal, before=before, after=after)
 
 
 def _fit(data: Any, column: str, lambda2: float) -> tuple[np.ndarray, BoxCoxFit, np.ndarray]:
@@ -212,8 +247,12 @@ def _fit(data: Any, column: str, lambda2: float) -> tuple[np.ndarray, BoxCoxFit,
 _cached_fit = lru_cache(maxsize=64)(_fit)
 
 
+def _standard(data: np.ndarray) -> np.ndarray:
+    return (data - data.mean()) / (data.std() or 1)
+
+
 def _skewness(data: np.ndarray) -> float:
-    return float(np.mean(((data - data.mean()) / (data.std() or 1)) ** 3))
+    return float(np.mean(_standard(data) ** 3))
 
 
 def _notice(v: Values, before: np.ndarray, after: np.ndarray, fit: BoxCoxFit) -> str:
@@ -238,8 +277,7 @@ def _code(v: Values) -> str:
         if isinstance(v.data, str)
         else "# data is your table"
     )
-    return f"""import numpy as np
-import workbench as wb
+    return f"""{precision.imports(v)}
 
 {load}
 x = data.rename(columns=str)[{v.column!r}].to_numpy(float, na_value=np.nan)
@@ -249,8 +287,9 @@ fit = wb.fit_box_cox(kept, lambda2={v.lambda2})
 likelihood = fit.log_likelihood(np.linspace(-3, 3, 121))
 
 def transform(x, lambda1):
-    return wb.box_cox(x, lambda1, {v.lambda2}, backend={v.backend!r})
+    return wb.box_cox(x, lambda1, {v.lambda2}, backend={precision.backend_of(v)!r})
 
-y = transform(x, {float(v.lambda1)})
-check = wb.check_gradient(transform, np.quantile(kept, [0.1, 0.5, 0.9]), {float(v.lambda1)})
+y = transform({precision.placing("x", v)}, {float(v.lambda1)})
+typical = np.quantile(kept, [0.1, 0.5, 0.9])
+check = wb.check_gradient(transform, {precision.placing("typical", v)}, {float(v.lambda1)})
 print(fit.lambda1, fit.interval, check)"""

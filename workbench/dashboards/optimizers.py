@@ -3,20 +3,19 @@
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
-import contourpy
 import numpy as np
 import panel as pn
 import xarray as xr
-from bokeh.models import LinearColorMapper, Span
+from bokeh.models import Span
 
 import workbench as wb
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Dashboard, Result, Values
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.settings import Choice, Slider, evenly
-from workbench.plots.geometry import downhill, shading
-from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
+from workbench.dashboards.parts.surface import SurfacePlot
+from workbench.plots.palette import BLUE, GREEN, ORANGE, RED
 from workbench.studies.problems import Problem
 
 RATES = evenly(0.05, 4, 0.05)  # In units of 1/β.
@@ -55,6 +54,20 @@ class Optimizers(Dashboard):
         r"v \leftarrow \nabla f(w) + m\,v, \qquad w \leftarrow w - \eta\,v \quad\text{or}\quad "
         r"w \leftarrow \max(0,\, w - \eta\,v), \qquad \text{stable for } \eta < \frac{2(1 + m)}{\beta}"
     )
+
+    _presets: ClassVar = {
+        "Just past the limit": Preset(
+            "Each step overshoots the valley by more than it began with, so the zigzag grows.",
+            problem="quadratic",
+            relative_rate=2.05,
+        ),
+        "Momentum raises the limit": Preset(
+            "Momentum averages the zigzag away, so a rate that plain descent cannot take converges.",
+            problem="quadratic",
+            relative_rate=2.5,
+            momentum=0.5,
+        ),
+    }
 
     problem = Choice(
         "Problem",
@@ -130,25 +143,13 @@ class Optimizers(Dashboard):
         return charts.grid(self._surface_plot(), right, narrowest=380)
 
     def _surface_plot(self) -> Any:
-        self._image = charts.source("surface", "image x y dw dh")
-        self._contours = charts.source("contours", "x y")
-        self._arrows = charts.source("arrows", "x y")
         self._outside = charts.source("outside", "x y")
         self._marks = {name: charts.source(name, "x y") for name in ("start", "minimum")}
-        self._surface = plot = charts.chart(
-            "The loss surface", "", "", height=524, x_range=charts.fixed(), y_range=charts.fixed()
-        )
-        plot.grid.visible = False
-        # Grey of rising opacity reads as height on a light page and on a dark one.
-        greys = LinearColorMapper(
-            [f"{GREY}{alpha:02x}" for alpha in range(0, 96, 8)], low=0, high=1
-        )
-        plot.image("image", "x", "y", "dw", "dh", color_mapper=greys, source=self._image)
+        self._surface = SurfacePlot("The loss surface", 524)
+        plot = self._surface.plot
         outside = plot.patch(
             "x", "y", color=ORANGE, alpha=0.12, line_alpha=0.8, source=self._outside
         )
-        plot.line("x", "y", color=GREY, alpha=0.6, source=self._contours)
-        plot.line("x", "y", color=GREY, width=1.2, source=self._arrows)
         items = {}
         for name, colour in PATHS.items():
             width = 4 if name == "free" else 2  # Where the two coincide, both stay visible.
@@ -190,28 +191,9 @@ class Optimizers(Dashboard):
         charts.fill(self._bound, rate=[2 * (1 + v.momentum)] * 2, excess=[LOWEST / 5, HIGHEST * 5])
 
     def _draw_landscape(self, landscape: Landscape) -> None:
-        self._drawn, problem, surface = landscape, landscape.problem, landscape.surface
-        (left, right), (bottom, top), height = problem.x, problem.y, shading(surface)
-        charts.set_range(self._surface.x_range, left, right)
-        charts.set_range(self._surface.y_range, bottom, top)
-        self._surface.xaxis.axis_label, self._surface.yaxis.axis_label = problem.labels
-        self._image.data = {
-            "image": [height.astype(np.float32)],
-            **{"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]},
-        }
-
-        # Many separate strokes make one line, with NaN to lift the pen between them.
-        tracer = contourpy.contour_generator(surface.x, surface.y, height, line_type="Separate")
-        lift = np.full((1, 2), np.nan)
-        pieces: Any = [line for level in np.arange(1, 12) / 12 for line in tracer.lines(level)]
-        x, y = np.vstack([lift, *(part for line in pieces for part in (line, lift))]).T
-        charts.fill(self._contours, x=x, y=y)
-        x, y, dx, dy = downhill(surface)
-        arrow = np.array([0, 1, 0.7 + 0.17j, 1, 0.7 - 0.17j, np.nan])  # Turned by multiplication.
-        strokes = ((x + 1j * y)[:, None] + (dx + 1j * dy)[:, None] * arrow).ravel()
-        charts.fill(self._arrows, x=strokes.real, y=strokes.imag)
-
-        far = 2 * max(map(abs, (left, right, bottom, top)))
+        self._drawn, problem = landscape, landscape.problem
+        self._surface.draw(landscape.surface, problem.labels)
+        far = 2 * max(map(abs, (*problem.x, *problem.y)))
         charts.fill(self._outside, x=[0, 0, far, far, -far, -far], y=[far, 0, 0, -far, -far, far])
         for name, mark in self._marks.items():
             charts.fill(mark, x=getattr(problem, name)[0], y=getattr(problem, name)[1])

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import panel as pn
@@ -15,7 +15,7 @@ from sklearn.model_selection import train_test_split
 
 import workbench as wb
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Dashboard, Result, Values
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.settings import Choice, Slider, decades
 from workbench.data import Dataset
 from workbench.plots.geometry import log_edges
@@ -49,6 +49,20 @@ class Privacy(Dashboard):
         r"d_t \le \max(|1 - \eta_t\lambda|, |1 - \eta_t\beta|)\,d_{t-1}"
         r" + [\text{row in batch } t]\,\frac{2L\eta_t}{b}, \qquad \Delta = \max_{\text{row}} d_T"
     )
+
+    _presets: ClassVar = {
+        "Few rows drown in noise": Preset(
+            "Δ falls as 1/n. With 426 training rows, one of them moves the model far more than one "
+            "of 15,000 does.",
+            data="cancer",
+            epsilon=0.5,
+        ),
+        "Steps past 2/β": Preset(
+            "A step that is too long pushes two neighbouring runs apart, so Δ grows with every one.",
+            reg_lambda=0.001,
+            max_learning_rate=15.0,
+        ),
+    }
 
     data = Choice(
         "Data",

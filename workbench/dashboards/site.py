@@ -9,6 +9,7 @@ from typing import Any
 import panel as pn
 
 from workbench.dashboards.boxcox import BoxCox
+from workbench.dashboards.crossentropy import CrossEntropy
 from workbench.dashboards.optimizers import Optimizers
 from workbench.dashboards.parts import shell
 from workbench.dashboards.parts.dashboard import Dashboard
@@ -32,6 +33,11 @@ DASHBOARDS: dict[type[Dashboard], str] = {
         <ellipse cx="140" cy="58" rx="94" ry="45"/></g>
         <path d="M44 10L58 86L84 26L94 70L113 44L121 61L132 54L140 58" stroke="{BLUE}"
               stroke-width="2.5" stroke-linejoin="round"/>""",
+    CrossEntropy: f"""
+        <path d="M45 100V22M95 100V66M145 100V86M195 100V95" stroke="{BLUE}" stroke-width="34"
+              opacity=".7"/><g fill="{ORANGE}"><circle cx="45" cy="100" r="6"/>
+        <circle cx="95" cy="12" r="6"/><circle cx="145" cy="100" r="6"/>
+        <circle cx="195" cy="100" r="6"/></g>""",
 }
 
 HOME_STYLE = f"""

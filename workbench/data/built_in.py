@@ -128,7 +128,7 @@ def _from_sklearn(name: str, target: str, numbers: dict[str, Any], makers: str) 
 
 def _cancer() -> Dataset:
     # For each measurement of the cell nuclei: its mean, its standard error and its worst value.
-    ranges = {
+    ranges: dict[str, Any] = {
         "radius": [(9.5, 21), (0.16, 0.96), (11, 26)],
         "texture": [(13, 27), (0.54, 2.2), (17, 36)],
         "perimeter": [(60, 140), (1.1, 7), (68, 170)],

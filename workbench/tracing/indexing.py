@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import accumulator, dtype_of
 from workbench.tracing.core import Primitive, as_operand, handles
 
@@ -26,7 +26,7 @@ def _gather(x: Array, *arrays: Array, pattern: Sequence[Any]) -> Array:
 def _scatter(g: Array, like: Array, *arrays: Array, pattern: Sequence[Any]) -> Array:
     total = np.zeros_like(like, dtype=accumulator(dtype_of(like)))
     if arrays:
-        np.add.at(total, _index(pattern, arrays), g)
+        np.add.at(total, _index(pattern, [beside(a, total) for a in arrays]), g)
     else:
         total[tuple(pattern)] = g
     return total.astype(dtype_of(like), copy=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, beside
 from workbench.tracing.core import Primitive, as_operand, handles
 from workbench.tracing.shapes import broadcast_like
 
@@ -44,7 +44,7 @@ def _einsum_rule(
     return einsum(*factors, ones, inputs=(*terms, target), output=target)
 
 
-identity = Primitive("identity", lambda x, axis: np.eye(x.shape[axis], dtype=x.dtype, like=x))
+identity = Primitive("identity", lambda x, axis: beside(np.eye(x.shape[axis], dtype=x.dtype), x))
 einsum = Primitive(
     "einsum",
     lambda *operands, inputs, output: np.einsum(f"{','.join(inputs)}->{output}", *operands),

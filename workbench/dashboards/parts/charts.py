@@ -49,6 +49,8 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
     for letter, axis in (("x", plot.xaxis), ("y", plot.yaxis)):
         if letter not in log:
             axis.formatter = CustomJSTickFormatter(code=SHORT_NUMBER)
+        else:
+            axis.ticker.desired_num_ticks = 4
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = GREY, 0.15
     return plot
 

@@ -18,9 +18,10 @@ from workbench.arrays.arguments import check_choice
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import Background
-from workbench.dashboards.parts.settings import Setting
+from workbench.dashboards.parts.settings import Choice, Setting
 
 Values: TypeAlias = SimpleNamespace
+NO_PRESET = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,13 @@ class Result:
     code: str  # Public calls that give the same numbers.
 
 
+class Preset:
+    """Settings that teach one thing, and the sentence that says what."""
+
+    def __init__(self, lesson: str, **settings: Any) -> None:
+        self.lesson, self.settings = lesson, settings
+
+
 class Dashboard(pn.viewable.Viewer):
     """The base of all dashboards. In Python a bad setting raises; on the page it gives a sentence."""
 
@@ -42,6 +50,7 @@ class Dashboard(pn.viewable.Viewer):
     _title: ClassVar[str]
     _summary: ClassVar[str]
     _formula: ClassVar[str]  # In TeX.
+    _presets: ClassVar[Mapping[str, Preset]]
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -54,7 +63,13 @@ class Dashboard(pn.viewable.Viewer):
         self._notice, self._check, self._footnote, self._code = (text.pane() for _ in range(4))
         self._errors, self._progress = text.pane(margin=0), text.pane(height=3, margin=0)
         self._background = Background(self._show_busy)
-        self._controls, self._showers = pn.Column(sizing_mode="stretch_width"), {}
+        self._lesson = text.pane(margin=0)
+        menu = Choice(
+            "Presets", {NO_PRESET: "choose one…"} | {name: name for name in self._presets}
+        )
+        menu.name = "preset"
+        presets, self._show_preset = menu.control(self._choose_preset)
+        self._controls, self._showers = pn.Column(presets, sizing_mode="stretch_width"), {}
         for name in self._names():
             widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
             self._controls.append(widget)
@@ -63,6 +78,7 @@ class Dashboard(pn.viewable.Viewer):
         self._main = pn.Column(
             self._progress,
             self._errors,
+            self._lesson,
             self._notice,
             self._check,
             self._build(),
@@ -136,6 +152,20 @@ class Dashboard(pn.viewable.Viewer):
         except ValueError as error:
             self._errors.object = text.errors([str(error)])
 
+    def _choose_preset(self, name: str) -> None:
+        if name != NO_PRESET:
+            live, self._live = (
+                self._live,
+                False,
+            )  # One result for all the settings, not one for each.
+            with pn.io.hold():
+                self._set(self._preset_values(name))
+            self._live = live
+            self._changed()
+
+    def _preset_values(self, name: str) -> dict[str, Any]:
+        return vars(self._defaults()) | self._presets[name].settings
+
     def _open_link(self, query: Mapping[str, str]) -> None:
         """Take the good settings of a link, and name the bad ones on the page."""
         refusals = []
@@ -162,6 +192,16 @@ class Dashboard(pn.viewable.Viewer):
     def _show_settings(self) -> None:
         for name, show in self._showers.items():
             show(getattr(self, name))
+        link = self._link()
+        matching = (
+            name
+            for name in self._presets
+            if link == {key: str(value) for key, value in self._preset_values(name).items()}
+        )
+        self._show_preset(name := next(matching, NO_PRESET))
+        self._lesson.object = text.paragraph(
+            "" if name == NO_PRESET else self._presets[name].lesson, "lesson"
+        )
 
     # Results.
 

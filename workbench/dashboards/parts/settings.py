@@ -137,6 +137,57 @@ class Choice(Setting):
         return select, show
 
 
-def backend_choice() -> Choice:
-    """The setting of every dashboard that runs an op."""
-    return Choice("Backend", {"fused": "fused CPU kernel", "reference": "NumPy reference"})
+class Text(Setting):
+    """One line that the user types. It takes effect on Enter, or on leaving the box."""
+
+    __slots__ = ()
+    LONGEST = 200
+
+    def __init__(self, default: str, label: str) -> None:
+        super().__init__(default, label=label)
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        if not isinstance(value, str) or len(value) > self.LONGEST:
+            raise ValueError(f"{self.name} must be text of at most {self.LONGEST} characters.")
+
+    def parse(self, text: str) -> Any:
+        return text
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        box = mui.TextInput(
+            label=self.label,
+            size="small",
+            sizing_mode="stretch_width",
+            margin=(8, 14, 8, 14),
+            css_classes=[f"setting-{self.name}"],
+        )
+        box.param.watch(lambda event: choose(event.new), "value")
+        return box, lambda value: box.param.update(value=value)
+
+
+class Numbers(Text):
+    """A few numbers with commas or spaces between them. Python may give a list."""
+
+    __slots__ = ("infinite",)
+
+    def __init__(self, default: str, label: str, *, infinite: bool = False) -> None:
+        super().__init__(default, label)
+        self.infinite = infinite
+
+    @staticmethod
+    def read(text: str) -> np.ndarray:
+        return np.array(text.replace("−", "-").strip("[] ").replace(",", " ").split(), float)
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        listed = isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1
+        super().__set__(owner, ", ".join(map(str, value)) if listed else value)
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        wanted = f"{self.name} must be 2 to 12 numbers of size up to 1e9, such as 2, 0.5, -1"
+        try:
+            numbers = self.read(value if len(value) < 400 else "")
+        except (ValueError, TypeError, AttributeError):
+            raise ValueError(f"{wanted}, but it is {value!r:.60}.") from None
+        usable = (np.abs(numbers) <= 1e9) | (np.isinf(numbers) & self.infinite)
+        if not (2 <= len(numbers) <= 12 and usable.all()):
+            raise ValueError(f"{wanted}, but it is {value!r:.60}.")

@@ -13,6 +13,7 @@ p {{ margin: 0; }}
 .notice {{ font-size: 16px; min-height: 2.9em; }}
 .quiet {{ opacity: .72; font-size: 13px; }}
 .error {{ border-left: 4px solid {RED}; background: {RED}22; padding: 8px 12px; margin: 4px 0; }}
+.lesson {{ border-left: 4px solid {BLUE}; background: {BLUE}18; padding: 8px 12px; margin: 4px 0; }}
 .verdict {{ border-radius: 1em; padding: 2px 10px; margin-right: 8px; font-weight: 700;
             white-space: nowrap; background: {ORANGE}33; font-size: 13px; }}
 .verdict.right {{ background: {GREEN}33; }}

@@ -2,6 +2,9 @@
 
 Vector instructions need a long inner loop, and a table's rows are short. So the λs of one row are
 repeated until they span ``min_block_size`` elements, and the inner loop runs over such a block.
+
+Guarding every entry against overflow would double the work. So the kernels only notice the rare
+extreme ones, and leave those to the reference.
 """
 
 import math
@@ -9,10 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arrays import vector_math
 from workbench.arrays.compiling import inline, kernel
+from workbench.arrays.lanes import LANES, load, max_across, prefetch, spread, store, where
 from workbench.arrays.threads import ELEMENTS_PER_PIECE, map_rows
-from workbench.arrays.vector_math import cast, exp, log_of_sum, polynomial, power_of_two, split_exp
+from workbench.arrays.vector_math import dropped_from_sum, exp, format_of, polynomial, split_exp
+from workbench.ops.boxcox import reference
+from workbench.ops.boxcox.layout import shapes
 from workbench.ops.boxcox.reference import FLOOR, SERIES_TERMS
+
+AHEAD = 2048  # Entries. Memory this far ahead is asked for while the arithmetic runs.
 
 # f′(t) in powers of t, highest first.
 _SERIES = tuple(1 / (math.factorial(j) * (j + 2)) for j in reversed(range(SERIES_TERMS)))
@@ -27,15 +36,22 @@ def evaluate(
     min_block_size: int,
 ) -> np.ndarray:
     """Compute "value", "slope" (in the data) or "lambda_slope" (in λ₁), as an array of ``dtype``."""
-    blocks = {"value": _values, "slope": _slopes, "lambda_slope": _lambda_slopes}[formula]
-    out = np.empty(np.broadcast_shapes(data.shape, lambda1.shape, lambda2.shape), dtype)
+    fast, careful, order = {
+        "value": (_values, reference.transform, 0),
+        "slope": (_slopes, reference.slope, 0),
+        "lambda_slope": (_lambda_slopes, reference.transform, 1),
+    }[formula]
+
+    def blocks(x: np.ndarray, first: np.ndarray, second: np.ndarray, result: np.ndarray) -> None:
+        if fast(x, first, second, result):
+            left = np.flatnonzero(np.isnan(result))
+            column = left % len(first)
+            result[left] = careful(x[left], first[column], second[column], order)
+
+    shape, row = shapes(data, lambda1, lambda2)
+    out = np.empty(shape, dtype)
     if out.size == 0:
         return out
-    # A "row" is the trailing axes, along which the λs vary. Down the rows they repeat.
-    varying = np.broadcast_shapes(lambda1.shape, lambda2.shape)
-    while varying[:1] == (1,):
-        varying = varying[1:]
-    row = out.shape[out.ndim - len(varying) :]
     width = math.prod(row)
 
     if width == out.size or width > ELEMENTS_PER_PIECE:  # Nothing repeats: λs go with the data.
@@ -53,83 +69,77 @@ def evaluate(
     tiled[0], tiled[1] = lambda1, lambda2
     tiled.flags.writeable = False
     first, second = tiled.reshape(2, -1)
-    spread = np.broadcast_to(data, out.shape)
-    shape = (-1, width) if spread.flags.c_contiguous else out.shape
+    whole = data if data.shape == out.shape else np.broadcast_to(data, out.shape)
+    shape = (-1, width) if whole.flags.c_contiguous else out.shape
     map_rows(
         lambda slab, result: blocks(slab.reshape(-1), first, second, result.reshape(-1)),
-        [spread.reshape(shape)],
+        [whole.reshape(shape)],
         out.reshape(shape),
         lambda1.dtype,
     )
     return out
 
 
-@inline
-def _log(x: Any, lambda2: Any) -> Any:
-    """log max(x + λ₂, FLOOR). NaN fails both comparisons, and so passes through."""
-    clamped, overflows = x + lambda2 < cast(FLOOR, x), x + lambda2 == np.inf
-    scale, zero = cast(0.5 if overflows else 1.0, x), cast(0, x)
-    log = log_of_sum(cast(FLOOR, x) if clamped else x * scale, zero if clamped else lambda2 * scale)
-    return log + (cast(math.log(2), x) if overflows else zero)
+# Each formula takes L, λ₁ and whether u was clamped. It gives the argument of its exp, and its result.
 
 
 @inline
-def _times(factor: Any, log: Any) -> Any:
-    """factor·L, where a factor of zero beats an infinite L."""
-    return factor if (factor == 0) & (log == np.inf) else factor * log
+def _value(log: Any, lambda1: Any, clamped: Any) -> tuple[Any, Any]:
+    """With t = n·ln 2 + r: L·f(r) if n = 0, and else (2ⁿ·(1 + r·f(r)) − 1)/λ."""
+    t = lambda1 * log
+    power, r, f = split_exp(t)
+    return t, where(power == 1, log * f, (power * (r * f) + (power - 1)) / lambda1)
 
 
 @inline
-def _value(log: Any, lambda1: Any, clamped: bool) -> Any:
-    """With t = n·ln 2 + r: L·f(r) if n = 0, and else (2ⁿ·(1 + r·f(r)) − 1)/λ.
-
-    The power is applied in halves, one on each side of the division, so that nothing overflows
-    unless the result does.
-    """
-    t = _times(lambda1, log)
-    n, r, f = split_exp(cast(-40, t) if t < -40 else t)  # Below that, eᵗ − 1 rounds to −1.
-    half = cast(n >> 1, n)
-    a, b = power_of_two(half, t), power_of_two(n - half, t)
-    far = (a * (r * f) + (a - power_of_two(half - n, t))) / lambda1 * b
-    return log * f if n == 0 else far
+def _slope(log: Any, lambda1: Any, clamped: Any) -> tuple[Any, Any]:
+    t = (lambda1 - 1) * log
+    return t, where(clamped, 0, exp(t))
 
 
 @inline
-def _slope(log: Any, lambda1: Any, clamped: bool) -> Any:
-    power = exp(_times(lambda1 - cast(1, log), log))
-    return cast(0, log) if clamped else power
+def _lambda_slope(log: Any, lambda1: Any, clamped: Any) -> tuple[Any, Any]:
+    """L²·f′(t): a series for |t| < 1, and else (eᵗ·(t − 1) + 1)/λ²."""
+    t = lambda1 * log
+    far = (exp(t) * (t - 1) + 1) / lambda1 / lambda1
+    return t, where(t * t < 1, log * log * polynomial(t, _SERIES), far)
 
 
 @inline
-def _lambda_slope(log: Any, lambda1: Any, clamped: bool) -> Any:
-    """L²·f′(t): a series for |t| < 1, and else (u^λ/λ)·(L − 1/λ) + 1/λ²."""
-    t, inverse = _times(lambda1, log), cast(1, log) / lambda1
-    root = exp(t * cast(0.5, t))
-    far = _times(root * (root * inverse), log - inverse) + inverse * inverse
-    return log * log * polynomial(t, _SERIES) if abs(t) < 1 else far
-
-
-@inline
-def _over_blocks(formula: Any, data: Any, lambda1: Any, lambda2: Any, out: Any) -> None:
+def _over_blocks(formula: Any, data: Any, lambda1: Any, lambda2: Any, out: Any) -> bool:
+    """Fill ``out``, with NaN for each extreme entry, and return whether there was one."""
+    form, found, shifted = format_of(out), spread(0, out), np.any(lambda2)
     for start in range(0, len(data), len(lambda1)):
-        x, y = data[start : start + len(lambda1)], out[start : start + len(lambda1)]
+        xs, ys = data[start : start + len(lambda1)], out[start : start + len(lambda1)]
         # Two short loops keep more numbers in flight than one long chain of dependent steps.
-        for j in range(len(x)):
-            y[j] = _log(x[j], lambda2[j])
-        for j in range(len(x)):
-            y[j] = formula(y[j], lambda1[j], x[j] + lambda2[j] < cast(FLOOR, x[j]))
+        for j in range(0, len(xs), LANES):
+            prefetch(xs, j + AHEAD)
+            x, shift = load(xs, j, 1), load(lambda2, j, 0)
+            u, dropped = x + shift, spread(0, x)
+            if shifted:
+                dropped = where(u < FLOOR, 0, dropped_from_sum(x, shift))
+            # NaN fails the comparison, and so passes through the clamp.
+            store(ys, j, vector_math.log(where(u < FLOOR, FLOOR, u), dropped))
+        for j in range(0, len(xs), LANES):
+            prefetch(ys, j + AHEAD)
+            u = load(xs, j, 1) + load(lambda2, j, 0)
+            t, result = formula(load(ys, j, 0), load(lambda1, j, 0), u < FLOOR)
+            extreme = (t * t > form.widest * form.widest) | (u > form.huge)
+            store(ys, j, where(extreme, np.nan, result))
+            found = where(extreme, 1, found)
+    return max_across(found) > 0
 
 
 @kernel
-def _values(data: Any, lambda1: Any, lambda2: Any, out: Any) -> None:
-    _over_blocks(_value, data, lambda1, lambda2, out)
+def _values(data: Any, lambda1: Any, lambda2: Any, out: Any) -> bool:
+    return _over_blocks(_value, data, lambda1, lambda2, out)
 
 
 @kernel
-def _slopes(data: Any, lambda1: Any, lambda2: Any, out: Any) -> None:
-    _over_blocks(_slope, data, lambda1, lambda2, out)
+def _slopes(data: Any, lambda1: Any, lambda2: Any, out: Any) -> bool:
+    return _over_blocks(_slope, data, lambda1, lambda2, out)
 
 
 @kernel
-def _lambda_slopes(data: Any, lambda1: Any, lambda2: Any, out: Any) -> None:
-    _over_blocks(_lambda_slope, data, lambda1, lambda2, out)
+def _lambda_slopes(data: Any, lambda1: Any, lambda2: Any, out: Any) -> bool:
+    return _over_blocks(_lambda_slope, data, lambda1, lambda2, out)

@@ -73,7 +73,10 @@ def _prepared(name: str, first: Array, *lambdas: Array) -> tuple[Array, list[Arr
     shape = first.shape
     for index, x in enumerate(working, start=1):
         try:
-            shape = np.broadcast_shapes(shape, x.shape)
+            fits = (
+                x.shape == shape[len(shape) - x.ndim :]
+            )  # The usual case, and far quicker to see.
+            shape = shape if fits else np.broadcast_shapes(shape, x.shape)
         except ValueError:
             raise ValueError(
                 f"lambda{index} has shape {x.shape}, but it must broadcast against {name}, of "

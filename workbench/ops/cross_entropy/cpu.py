@@ -1,25 +1,35 @@
 """Cross entropy as fused CPU kernels: the algebra of ``reference.py``, with no temporary arrays.
 
-Vector instructions need a long inner loop. A wide row is one. Narrow rows are not, so a tile of
-them is transposed, and the inner loop then runs over rows, one in each vector lane.
+A wide row is walked `LANES` classes at a time, and the lanes are combined at its end. Narrow rows
+would leave most lanes idle, so `LANES` of them are interleaved in a tile, where each keeps to its
+own lane and nothing needs combining. One piece of code serves both.
 
-An argmax does not vectorise, so "the top class" here is every class that equals the largest logit.
+An argmax is slow in lanes, so "the top class" here is every class that equals the largest logit.
 With t of them, r = Σ_{below the top} exp(d) + t − 1.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from workbench.arrays.compiling import add_in_any_order, inline, kernel
+from workbench.arrays.compiling import inline, kernel
 from workbench.arrays.dtypes import accumulator
+from workbench.arrays.lanes import (
+    LANES,
+    convert,
+    load,
+    max_across,
+    prefetch,
+    spread,
+    store,
+    sum_across,
+    where,
+)
 from workbench.arrays.threads import map_rows
-from workbench.arrays.vector_math import cast, exp, largest, log_of_sum
+from workbench.arrays.vector_math import exp, log1p
 
-WIDE_FROM = 48  # Classes.
-TILE = 128  # Narrow rows that are worked on together.
-RUN = 1024  # Terms added up in vector lanes before the total moves to float64.
+WIDE_FROM = 2 * LANES  # Classes.
+RUN = 16 * LANES  # Terms added up in their own dtype before the totals move to float64.
 
 
 def loss(
@@ -27,8 +37,7 @@ def loss(
 ) -> np.ndarray:
     """See ``reference.loss``."""
     out = np.empty(logits.shape[:-1], logits.dtype)
-    rows = _wide_loss if logits.shape[-1] >= WIDE_FROM else _narrow_loss
-    _run(rows, logits, labels, [], out.reshape(-1), smoothing, ignore_index)
+    _run(_losses, None, logits, labels, smoothing, ignore_index, False, out.reshape(-1, 1))
     return out
 
 
@@ -42,214 +51,193 @@ def gradient(
 ) -> np.ndarray:
     """See ``reference.gradient``."""
     out = np.empty(logits.shape, logits.dtype)
-    rows = _wide_gradient if logits.shape[-1] >= WIDE_FROM else _narrow_gradient
-    _run(
-        lambda z, y, g, out: rows(z, y, g, assume_normalized, out),
-        logits,
-        labels,
-        [g.reshape(-1)],
-        out.reshape(-1, out.shape[-1]),
-        smoothing,
-        ignore_index,
-    )
+    rows = out.reshape(-1, out.shape[-1])
+    _run(_gradients, g, logits, labels, smoothing, ignore_index, assume_normalized, rows)
     return out
 
 
 def _run(
-    rows: Callable[..., None],
+    rows: Any,
+    g: np.ndarray | None,
     logits: np.ndarray,
     labels: np.ndarray,
-    extras: list[np.ndarray],
-    out: np.ndarray,
     smoothing: float,
     ignore_index: int | None,
+    normalized: bool,
+    out: np.ndarray,
 ) -> None:
-    """Feed a kernel slab by slab. Class indices and smoothing become plain weights on the way."""
-    classes = logits.shape[-1]
-    sparse = labels.ndim < logits.ndim
+    """Feed a kernel slab by slab. It takes weights and class indices, one of them with no columns."""
+    count, sparse = len(out), labels.ndim < logits.ndim
+    z = logits.reshape(count, logits.shape[-1])
+    weights = z[:, :0] if sparse else labels.reshape(z.shape)
+    classes = labels.reshape(count, 1) if sparse else np.empty((count, 0), np.int64)
 
-    def slab(z: np.ndarray, given: np.ndarray, *rest: np.ndarray) -> None:
-        y = given
-        if sparse or smoothing:
-            y = np.zeros_like(z) if sparse else given.copy()
-            if sparse:
-                _mark_classes(given.astype(np.int64), y)
-            if smoothing:
-                _smooth(z, z.dtype.type(smoothing), y)
-            y.flags.writeable = False
-        rows(z, y, *rest)
+    g = out[:, 0] if g is None else g.reshape(count)  # The loss never reads it.
+
+    def slab(g: Any, z: Any, weights: Any, classes: Any, result: np.ndarray) -> None:
+        rows(g, z, weights, classes, float(smoothing), normalized, result)
         if ignore_index is not None:
-            rest[-1][given == ignore_index] = 0
+            result[classes[:, 0] == ignore_index] = 0
 
-    inputs = [logits.reshape(-1, classes), labels.reshape(-1 if sparse else (-1, classes)), *extras]
-    map_rows(slab, inputs, out, accumulator(logits.dtype))
-
-
-@kernel
-def _mark_classes(classes: np.ndarray, y: np.ndarray) -> None:
-    for i, k in enumerate(classes):
-        if 0 <= k < y.shape[1]:
-            y[i, k] = 1
+    map_rows(slab, [g, z, weights, classes], out, accumulator(logits.dtype))
 
 
-@kernel
-def _smooth(z: np.ndarray, smoothing: Any, y: np.ndarray) -> None:
-    for i in range(len(z)):
-        total, open_classes = 0.0, 0
-        for j in range(z.shape[1]):
-            total = add_in_any_order(total, y[i, j])
-            open_classes += z[i, j] != -np.inf
-        keep, share = (
-            cast(1 - smoothing, smoothing),
-            cast(smoothing * total / open_classes, smoothing),
-        )
-        for j in range(z.shape[1]):
-            y[i, j] = keep * y[i, j] + (share if z[i, j] != -np.inf else cast(0, share))
-
-
-# The algebra, for one number at a time. Both layouts use it.
+# The algebra. zs and ys are flat: one wide row, or a tile. A row's own values fill its lane or lanes.
+# Only vectors that start within the range ``labelled`` hold a label, which spares sparse rows work.
 
 
 @inline
-def _below(z: Any, top: Any) -> Any:
-    """exp(d), or 0 at the top."""
-    return cast(0, z) if z == top else exp(z - top)
+def _total(x: Any, wide: bool) -> Any:
+    return spread(sum_across(x), x) if wide else x
 
 
 @inline
-def _label_times_d(z: Any, top: Any, y: Any) -> Any:
-    return cast(0, z) if (z == top) | (y == 0) else y * (z - top)
+def _row_sums(zs: Any, ys: Any, labelled: Any, es: Any, wide: bool) -> tuple[Any, ...]:
+    """The largest logit, r, Σy at the top, Σy below it, and Σy·d. exp(d) goes to ``es``, if given."""
+    top = spread(-np.inf, zs)
+    for j in range(0, len(zs), LANES):
+        z = load(zs, j, -np.inf)
+        top = where(z > top, z, top)  # This skips NaN, which exp(z − top) then meets again.
+    top = spread(max_across(top), top) if wide else top
+
+    below = ties = y_top = y_below = dot = spread(0, 0.0)
+    for start in range(0, len(zs), RUN):
+        a = b = c = d = f = spread(0, top)
+        for j in range(start, min(start + RUN, len(zs)), LANES):
+            ahead = j + max(len(zs), 1024)  # The next row arrives while this one is worked on.
+            prefetch(zs, ahead)
+            z = load(zs, j, -np.inf)
+            is_top, e = z == top, exp(z - top)
+            if es is not None:
+                prefetch(es, ahead)
+                store(es, j, where(is_top, 1, e))
+            a, b = where(is_top, a, a + e), where(is_top, b + 1, b)
+            if labelled[0] <= j < labelled[1]:
+                prefetch(ys, ahead)
+                y = load(ys, j, 0)
+                c, d = where(is_top, c + y, c), where(is_top, d, d + y)
+                f = where(is_top | (y == 0), f, f + y * (z - top))  # For a masked class, 0·∞ is 0.
+        below, ties, dot = below + convert(a, dot), ties + convert(b, dot), dot + convert(f, dot)
+        y_top, y_below = y_top + convert(c, dot), y_below + convert(d, dot)
+
+    ties = _total(ties, wide)
+    r = convert(_total(below, wide) + (ties - 1), top)
+    # p is undefined for several logits of +inf, and for nothing but −inf.
+    r = where((top == -np.inf) | ((top == np.inf) & (ties > 1)), np.nan, r)
+    return top, r, _total(y_top, wide), _total(y_below, wide), _total(dot, wide)
 
 
 @inline
-def _rest(top: Any, below: Any, ties: Any) -> Any:
-    """r. It is NaN where p is undefined: several logits of +inf, or nothing but −inf."""
-    undefined = (top == -np.inf) | ((top == np.inf) & (ties > 1))
-    return cast(np.nan, top) if undefined else cast(below + (ties - cast(1, ties)), top)
+def _loss(g: Any, zs: Any, ys: Any, labelled: Any, normalized: bool, wide: bool, out: Any) -> None:
+    _, r, y_top, y_below, dot = _row_sums(zs, ys, labelled, None, wide)
+    store(out, 0, convert((y_top + y_below) * convert(log1p(r), dot) - dot, r))
 
 
 @inline
-def _slope(is_top: Any, e: Any, y: Any, y_top: Any, y_below: Any, r: Any, normalized: bool) -> Any:
-    """(1 + r)·(S·p − y), given the sums of the labels at the top and below it."""
-    one = cast(1, y)
-    total = one if normalized else y_top + y_below
-    others = one - y if normalized else (y_top - y) + y_below
-    return others - y * r if is_top else total * e - y * (one + r)
-
-
-# Wide rows: the vector lanes run along a row.
-
-
-@kernel
-def _wide_loss(logits: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
-    zero = cast(0, out[0])
-    for i in range(len(logits)):
-        top = largest(logits[i])
-        below = ties = total = dot = 0.0
-        for start in range(0, logits.shape[1], RUN):
-            z, y = logits[i, start : start + RUN], labels[i, start : start + RUN]
-            a = b = c = d = zero
-            for j in range(len(z)):
-                a = add_in_any_order(a, _below(z[j], top))
-                b = add_in_any_order(b, z[j] == top)
-                c = add_in_any_order(c, y[j])
-                d = add_in_any_order(d, _label_times_d(z[j], top, y[j]))
-            below, ties, total, dot = below + a, ties + b, total + c, dot + d
-        out[i] = total * log_of_sum(cast(1, top), _rest(top, below, ties)) - dot
-
-
-@kernel
-def _wide_gradient(
-    logits: np.ndarray, labels: np.ndarray, g: np.ndarray, normalized: bool, out: np.ndarray
+def _gradient(
+    g: Any, zs: Any, ys: Any, labelled: Any, normalized: bool, wide: bool, out: Any
 ) -> None:
-    zero = cast(0, g[0])
-    for i in range(len(logits)):
-        top = largest(logits[i])
-        below = ties = y_top = y_below = 0.0
-        for start in range(0, logits.shape[1], RUN):
-            z, y = logits[i, start : start + RUN], labels[i, start : start + RUN]
-            e = out[i, start : start + RUN]  # The result's own row holds exp(d) in the meantime.
-            a = b = c = d = zero
-            for j in range(len(z)):
-                is_top, label, term = cast(z[j] == top, top), y[j], _below(z[j], top)
-                e[j] = term
-                a = add_in_any_order(a, term)
-                b = add_in_any_order(b, is_top)
-                c = add_in_any_order(c, is_top * label)
-                d = add_in_any_order(d, label - is_top * label)
-            below, ties, y_top, y_below = below + a, ties + b, y_top + c, y_below + d
-        r = _rest(top, below, ties)
-        z, y, e, scale = logits[i], labels[i], out[i], cast(g[i] / (1 + r), r)
-        at, under = cast(y_top, r), cast(y_below, r)
-        for j in range(len(z)):
-            e[j] = scale * _slope(z[j] == top, e[j], y[j], at, under, r, normalized)
-
-
-# Narrow rows: the vector lanes run across the rows of a transposed tile.
+    """g·(S·p − y). At the top that is a difference of near equals, so it takes another form."""
+    top, r, y_top, y_below, _ = _row_sums(zs, ys, labelled, out, wide)
+    y_top = spread(1, r) if normalized else convert(y_top, r)
+    y_below = spread(0, r) if normalized else convert(y_below, r)
+    scale = g / (1 + r)
+    for j in range(0, len(zs), LANES):
+        slope = (y_top + y_below) * load(out, j, 0)
+        if labelled[0] <= j < labelled[1]:
+            y = load(ys, j, 0)
+            at_top = (y_top - y) + y_below - y * r
+            slope = where(load(zs, j, 0) == top, at_top, slope - y * (1 + r))
+        store(out, j, scale * slope)
 
 
 @inline
-def _load_tile(logits: np.ndarray, labels: np.ndarray, z: Any, y: Any, top: Any) -> None:
+def _smooth(zs: Any, ys: Any, smoothing: float, wide: bool) -> None:
+    total = count = spread(0, 0.0)
+    for j in range(0, len(zs), LANES):
+        total += convert(load(ys, j, 0), total)
+        count = where(load(zs, j, -np.inf) == -np.inf, count, count + 1)
+    share = convert(smoothing * _total(total, wide) / _total(count, wide), spread(0, zs))
+    for j in range(0, len(zs), LANES):
+        masked = load(zs, j, 0) == -np.inf
+        store(ys, j, (1 - smoothing) * load(ys, j, 0) + where(masked, 0, share))
+
+
+# The two layouts. Class indices and smoothing become plain weights in ``ys``, which stays in cache.
+
+
+@inline
+def _wide_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out: Any) -> None:
+    g, logits, weights, classes = rows
+    ys = np.zeros(logits.shape[1], out.dtype)
     for i in range(len(logits)):
-        for j in range(logits.shape[1]):
-            z[j, i], y[j, i] = logits[i, j], labels[i, j]
-    top[:] = -np.inf
-    for j in range(len(z)):
-        for i in range(TILE):
-            top[i] = z[j, i] if z[j, i] > top[i] else top[i]
+        k = classes[i, 0] if classes.size else -1
+        if 0 <= k < len(ys):
+            ys[k] = 1
+        if smoothing:
+            for j in range(weights.shape[1]):
+                ys[j] = weights[i, j]
+            _smooth(logits[i], ys, smoothing, True)
+        y = weights[i] if weights.size and not smoothing else ys
+        labelled = (0, len(ys)) if weights.size or smoothing else (k - LANES + 1, k + 1)
+        algebra(spread(g[i], g), logits[i], y, labelled, normalized, True, out[i])
+        if smoothing:
+            ys.fill(0)
+        elif 0 <= k < len(ys):
+            ys[k] = 0
+
+
+@inline
+def _narrow_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out: Any) -> None:
+    g, logits, weights, classes = rows
+    tiles = np.zeros((3, logits.shape[1], LANES), out.dtype)
+    zs, ys, results = tiles[0].ravel(), tiles[1].ravel(), tiles[2].ravel()
+    for start in range(0, len(logits), LANES):
+        stop = start + LANES
+        _transpose(logits[start:stop], tiles[0])
+        _transpose(weights[start:stop], tiles[1])
+        if classes.size:
+            ys.fill(0)
+            for i in range(start, min(stop, len(logits))):
+                if 0 <= classes[i, 0] < logits.shape[1]:
+                    ys[classes[i, 0] * LANES + i - start] = 1
+        if smoothing:
+            _smooth(zs, ys, smoothing, False)
+        algebra(load(g, start, 0), zs, ys, (0, len(ys)), normalized, False, results)
+        _transpose(tiles[2], out[start:stop])
+
+
+@inline
+def _transpose(source: Any, target: Any) -> None:
+    """``target = source.T``, as far as both reach."""
+    height, width = min(len(source), target.shape[1]), min(source.shape[1], len(target))
+    if height == LANES:  # A loop of known length is unrolled.
+        for j in range(width):
+            for i in range(LANES):
+                target[j, i] = source[i, j]
+    elif width == LANES:
+        for i in range(height):
+            for j in range(LANES):
+                target[j, i] = source[i, j]
+    else:
+        for i in range(height):
+            for j in range(width):
+                target[j, i] = source[i, j]
 
 
 @kernel
-def _narrow_loss(logits: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
-    classes, one = logits.shape[1], cast(1, out[0])
-    z, y = np.zeros((classes, TILE), out.dtype), np.zeros((classes, TILE), out.dtype)
-    top, sums = np.empty(TILE, out.dtype), np.empty((4, TILE), out.dtype)
-    below, ties, total, dot = sums[0], sums[1], sums[2], sums[3]
-    for start in range(0, len(logits), TILE):
-        _load_tile(logits[start : start + TILE], labels[start : start + TILE], z, y, top)
-        sums[:] = 0
-        for j in range(classes):
-            for i in range(TILE):
-                zi, yi, largest_z = z[j, i], y[j, i], top[i]
-                below[i] += _below(zi, largest_z)
-                ties[i] += cast(zi == largest_z, one)
-                total[i] += yi
-                dot[i] += _label_times_d(zi, largest_z, yi)
-        losses = out[start : start + TILE]
-        for i in range(len(losses)):
-            losses[i] = total[i] * log_of_sum(one, _rest(top[i], below[i], ties[i])) - dot[i]
+def _losses(g: Any, z: Any, y: Any, k: Any, smoothing: float, normalized: bool, out: Any) -> None:
+    if z.shape[1] >= WIDE_FROM:
+        _wide_rows(_loss, (g, z, y, k), smoothing, normalized, out)
+    else:
+        _narrow_rows(_loss, (g, z, y, k), smoothing, normalized, out)
 
 
 @kernel
-def _narrow_gradient(
-    logits: np.ndarray, labels: np.ndarray, g: np.ndarray, normalized: bool, out: np.ndarray
+def _gradients(
+    g: Any, z: Any, y: Any, k: Any, smoothing: float, normalized: bool, out: Any
 ) -> None:
-    classes, zero = logits.shape[1], cast(0, g[0])
-    z, y = np.zeros((classes, TILE), out.dtype), np.zeros((classes, TILE), out.dtype)
-    e, top = np.empty((classes, TILE), out.dtype), np.empty(TILE, out.dtype)
-    sums = np.empty((6, TILE), out.dtype)
-    below, ties, y_top, y_below, r, scale = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
-    for start in range(0, len(logits), TILE):
-        _load_tile(logits[start : start + TILE], labels[start : start + TILE], z, y, top)
-        sums[:] = 0
-        for j in range(classes):
-            for i in range(TILE):
-                e[j, i] = _below(z[j, i], top[i])
-            for i in range(TILE):
-                is_top, label, term = z[j, i] == top[i], y[j, i], e[j, i]
-                below[i] += term
-                ties[i] += cast(is_top, zero)
-                y_top[i] += label if is_top else zero
-                y_below[i] += zero if is_top else label
-        weights, rows = g[start : start + TILE], out[start : start + TILE]
-        for i in range(len(rows)):
-            r[i] = _rest(top[i], below[i], ties[i])
-            scale[i] = weights[i] / (cast(1, zero) + r[i])
-        for j in range(classes):
-            for i in range(TILE):
-                e[j, i] = scale[i] * _slope(
-                    z[j, i] == top[i], e[j, i], y[j, i], y_top[i], y_below[i], r[i], normalized
-                )
-        for i in range(len(rows)):
-            for j in range(classes):
-                rows[i, j] = e[j, i]
+    if z.shape[1] >= WIDE_FROM:
+        _wide_rows(_gradient, (g, z, y, k), smoothing, normalized, out)
+    else:
+        _narrow_rows(_gradient, (g, z, y, k), smoothing, normalized, out)

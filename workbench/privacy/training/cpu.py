@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.compiling import add_in_any_order, inline, kernel
+from workbench.arrays.lanes import LANES, convert, load, spread, store, where
 from workbench.arrays.vector_math import exp
 from workbench.privacy.losses import HuberLoss, LogisticLoss
 from workbench.privacy.plan import Plan
@@ -23,7 +24,7 @@ def train(plan: Plan, rows: np.ndarray, labels: np.ndarray, start: np.ndarray) -
     w = np.array(np.atleast_2d(start.T), np.float64, order="C")  # A row of weights for each score.
     _descend(
         np.ascontiguousarray(rows, np.float64),
-        np.ascontiguousarray(labels, np.int64),
+        np.ascontiguousarray(labels, np.float64),
         loss.weights_by_label(plan.class_weight, max(len(w), 2)),
         plan.steps,
         plan.batch_size,
@@ -39,24 +40,25 @@ def train(plan: Plan, rows: np.ndarray, labels: np.ndarray, start: np.ndarray) -
 @inline
 def _scores_to_slopes(scores: Any, labels: Any, kind: int, h: float) -> None:
     """Replace each score, of shape (scores, rows), with the derivative of its row's loss."""
-    if kind == SOFTMAX:  # p − y
-        for i in range(len(labels)):
-            top, total = -np.inf, 0.0
+    for i in range(0, len(labels), LANES):
+        y = load(labels, i, 0)
+        if kind == SOFTMAX:  # p − y
+            top, total = spread(-np.inf, y), spread(0, y)
             for k in range(len(scores)):
-                top = max(top, scores[k, i])
+                top = where(load(scores[k], i, 0) > top, load(scores[k], i, 0), top)
             for k in range(len(scores)):
-                scores[k, i] = exp(scores[k, i] - top)
-                total += scores[k, i]
+                total += exp(load(scores[k], i, 0) - top)
             for k in range(len(scores)):
-                scores[k, i] = scores[k, i] / total - (k == labels[i])
-        return
-    for i in range(len(labels)):
-        sign = 1.0 if labels[i] == 1 else -1.0
-        margin = sign * scores[0, i]
+                store(scores[k], i, exp(load(scores[k], i, 0) - top) / total - convert(y == k, y))
+            continue
+        sign = where(y == 1, 1, spread(-1, y))
+        margin = sign * load(scores[0], i, 0)
         if kind == LOGISTIC:
-            scores[0, i] = -sign / (1 + exp(margin))
+            steepness = 1 / (1 + exp(where(margin > 600, 600, margin)))
         else:
-            scores[0, i] = -sign * min(max((1 + h - margin) / (2 * h), 0.0), 1.0)
+            ramp = (1 + h - margin) / (2 * h)
+            steepness = where(ramp < 0, 0, where(ramp > 1, 1, ramp))
+        store(scores[0], i, 0 - sign * steepness)
 
 
 @kernel
@@ -89,7 +91,7 @@ def _descend(
             flat[j] *= 1 - eta * reg_lambda
         for i in range(len(x)):
             for k in range(len(w)):
-                push = eta / batch_size * weights_by_label[y[i]] * scores[k, i]
+                push = eta / batch_size * weights_by_label[int(y[i])] * scores[k, i]
                 for j in range(x.shape[1]):
                     w[k, j] -= push * x[i, j]
 

@@ -1,0 +1,235 @@
+"""/cross-entropy: one row of logits, with its probabilities, gradient, Hessian and surroundings."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import panel as pn
+import xarray as xr
+from bokeh.models import FixedTicker, LinearColorMapper
+
+import workbench as wb
+from workbench.dashboards.parts import charts, precision
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
+from workbench.dashboards.parts.settings import Choice, Numbers, Slider, decades, evenly
+from workbench.dashboards.parts.surface import SurfacePlot
+from workbench.ops.registry import OPS
+from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
+from workbench.studies.rounding import cross_entropy_errors
+
+REACH = 6  # How far the surface extends from the logits, in units of the temperature.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropyResult(Result):
+    values: Values
+    loss: float
+    logits: np.ndarray
+    labels: np.ndarray
+    probabilities: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    surface: xr.Dataset
+    errors: xr.Dataset
+
+
+class CrossEntropy(Dashboard):
+    """Softmax cross entropy of one row of ``logits`` and ``labels``: lists of 2 to 12 numbers.
+
+    The other settings are temperature, label_smoothing, rule, dtype and backend.
+    """
+
+    _route, _title = "cross-entropy", "Cross entropy"
+    _summary = (
+        "Type some logits, and see the loss with its gradient and Hessian. Mask a class, or make "
+        "the loss so small that the textbook formula calls it zero."
+    )
+    _formula = r"p = \operatorname{softmax}(z / T), \qquad " + OPS[
+        "softmax_cross_entropy"
+    ].formula.replace(r"\nabla_z", r"T\,\nabla_z")
+    _presets: ClassVar = {
+        "A loss that rounds to zero": Preset(
+            "The textbook formula adds the losers' tiny share to 1, and loses it. Keeping the 1 "
+            "apart, with log1p, saves every digit.",
+            logits="20, 0, -1",
+            labels="1, 0, 0",
+            dtype="float32",
+        ),
+        "A masked class": Preset(
+            "A logit of −inf takes a class out. Its label is 0, and 0·log 0 must count as 0, not NaN.",
+            logits="0, 1, -inf",
+            labels="0, 1, 0",
+        ),
+        "Logits that overflow": Preset(
+            "Only differences matter, but exp(1000) is infinite. Subtracting the largest logit "
+            "first changes nothing else.",
+            logits="1000, 1002, 999",
+            labels="1, 0, 0",
+        ),
+        "The shortcut p − y goes wrong": Preset(
+            "These labels sum to 2, so the true gradient is 2p − y. TensorFlow's rule assumes a "
+            "sum of 1, and the check catches it.",
+            labels="1, 1, 0, 0",
+            rule="normalized",
+        ),
+        "Smoothing pushes back": Preset(
+            "With smoothed labels a model can be too sure: the gradient now lowers the winning logit.",
+            logits="8, 0, 0, 0",
+            labels="1, 0, 0, 0",
+            label_smoothing=0.2,
+        ),
+    }
+
+    logits = Numbers("2, 1, 0, -1", "Logits z (-inf masks a class)", infinite=True)
+    labels = Numbers("0, 1, 0, 0", "Labels y")
+    temperature = Slider(1.0, "Temperature T", decades(-2, 2, (1, 1.5, 2, 3, 5, 7)))
+    label_smoothing = Slider(0.0, "Label smoothing", evenly(0, 1, 0.05))
+    rule = Choice("Gradient rule", {"exact": "p·Σy − y (exact)", "normalized": "p − y (shortcut)"})
+    dtype = precision.dtype_choice()
+    backend = precision.backend_choice()
+
+    @classmethod
+    @np.errstate(over="ignore")
+    def _compute(cls, values: Values) -> CrossEntropyResult:
+        v = values
+        z, y = (precision.place(Numbers.read(text), v) for text in (v.logits, v.labels))
+        logits, labels = precision.fetch(z), precision.fetch(y)
+        _check_row(logits, labels, v)
+        options = {"label_smoothing": v.label_smoothing, "assume_normalized": v.rule != "exact"}
+
+        def loss(z: Any) -> Any:
+            backend = precision.backend_of(v)
+            return wb.softmax_cross_entropy(z / v.temperature, y, backend=backend, **options)
+
+        def over_two(w: Any) -> Any:
+            rest = [np.zeros_like(w[0]) + other for other in logits[2:]]
+            row = np.stack([w[0], w[1], *rest], axis=-1) / v.temperature
+            return wb.softmax_cross_entropy(row, labels, backend="reference", **options)
+
+        value, ran = precision.timed(lambda: loss(z), v)
+        if not np.isfinite(value):
+            raise ValueError(
+                f"The loss overflows {v.dtype}. Raise the temperature, or choose a wider dtype."
+            )
+        spans = logits[:2, None] + np.array([-REACH, REACH]) * v.temperature
+        return CrossEntropyResult(
+            values=v,
+            loss=float(value),
+            logits=logits,
+            labels=labels,
+            probabilities=precision.fetch(wb.softmax(z / v.temperature)),
+            gradient=precision.fetch(wb.grad(loss)(z)),
+            hessian=precision.fetch(wb.hessian(loss)(z)),
+            surface=wb.loss_surface(over_two, *spans, points=51),
+            errors=cross_entropy_errors(v.dtype),
+            notice=_notice(float(value), logits, labels, v),
+            check=wb.check_gradient(loss, z),
+            checked="The gradient in the logits",
+            ran=ran,
+            footnote="Arrows point against the gradient. The other logits stay where they are.",
+            code=_code(v),
+        )
+
+    def _build(self) -> pn.viewable.Viewable:
+        self._classes = charts.source("classes", "k probability label gradient")
+        self._cells = charts.source("hessian", "i j value")
+        self._here, self._ticks = charts.source("logits", "x y"), FixedTicker()
+        chances = charts.chart("Probabilities and labels", "class", "p and y", height=250)
+        bars = chances.vbar("k", 0.7, "probability", color=BLUE, source=self._classes)
+        dots = chances.scatter(
+            "k", "label", size=13, color=ORANGE, line_color="white", source=self._classes
+        )
+        charts.add_legend(chances, {"p": bars, "y": dots})
+        slopes = charts.chart("Gradient", "class", "∂loss/∂z", height=250)
+        slopes.vbar("k", 0.7, "gradient", color=GREEN, source=self._classes)
+
+        hessian = charts.chart("Hessian (blue above 0, orange below)", "class", "class", height=250)
+        hessian.y_range.flipped, hessian.grid.visible = True, False
+        fade = range(240, 0, -16)
+        palette = [f"{ORANGE}{a:02x}" for a in fade] + [f"{BLUE}{a:02x}" for a in reversed(fade)]
+        self._colours = LinearColorMapper(palette, nan_color=GREY)
+        colour = {"field": "value", "transform": self._colours}
+        cells = hessian.rect("j", "i", 0.96, 0.96, color=colour, line_width=0, source=self._cells)
+        charts.add_hover(hessian, cells, {"∂²loss": "@value"})
+        for axis in (chances.xaxis, slopes.xaxis, hessian.xaxis, hessian.yaxis):
+            axis.ticker = self._ticks
+
+        self._surface = SurfacePlot("The loss over the first two logits", 300, arrows=12)
+        self._surface.plot.scatter(
+            "x", "y", size=13, color=ORANGE, line_color="white", source=self._here
+        )
+        self._lost = precision.ErrorPlot("lead of the right class over one rival", 300)
+        return pn.Column(
+            charts.grid(chances, slopes, hessian, narrowest=250),
+            charts.grid(self._surface.plot, self._lost.plot, narrowest=340),
+            sizing_mode="stretch_width",
+        )
+
+    def _draw(self, result: CrossEntropyResult) -> None:
+        k = np.arange(len(result.logits))
+        self._ticks.ticks = k.tolist()
+        charts.fill(
+            self._classes,
+            k=k,
+            probability=result.probabilities,
+            label=result.labels,
+            gradient=result.gradient,
+        )
+        i, j = np.indices(result.hessian.shape).reshape(2, -1)
+        charts.fill(self._cells, i=i, j=j, value=result.hessian.ravel())
+        largest = float(np.clip(np.abs(np.nan_to_num(result.hessian)).max(), 1e-37, 1e37))
+        self._colours.update(low=-largest, high=largest)
+        self._surface.draw(result.surface, ("z₀", "z₁"))
+        charts.fill(self._here, x=result.logits[0], y=result.logits[1])
+        self._lost.draw(result.errors, result.values.dtype)
+
+
+def _check_row(logits: np.ndarray, labels: np.ndarray, v: Values) -> None:
+    if len(logits) != len(labels):
+        raise ValueError(
+            f"There are {len(logits)} logits and {len(labels)} labels. Give one label for each."
+        )
+    if np.isinf(logits[:2]).any() or np.isposinf(logits).any() or np.isinf(labels).any():
+        raise ValueError(
+            f"A number is infinite in {v.dtype}. Only a logit after the first two, which the "
+            "surface shows, may be, and only as -inf."
+        )
+    if labels[np.isinf(logits)].any():
+        raise ValueError(
+            "A masked class has a label, so the loss is infinite. Set that label to 0."
+        )
+
+
+@np.errstate(all="ignore")
+def _notice(loss: float, logits: np.ndarray, labels: np.ndarray, v: Values) -> str:
+    e, y = np.exp((logits / v.temperature).astype(v.dtype)), labels.astype(v.dtype)
+    textbook = float(-np.sum(y * np.log(e / e.sum()))) + 0.0
+    compared = (
+        "Smoothing moves some of the labels' weight to every class that is not masked."
+        if v.label_smoothing
+        else f"The textbook's −Σ y·log(exp(z)/Σ exp(z)) gives {textbook:.7g} in {v.dtype}."
+    )
+    return (
+        f"The loss is {loss:.7g}. {compared} Descent raises each logit whose probability is below "
+        "its share of the labels."
+    )
+
+
+def _code(v: Values) -> str:
+    z, y = (
+        str(Numbers.read(text).tolist()).replace("inf", "np.inf") for text in (v.logits, v.labels)
+    )
+    return f"""{precision.imports(v)}
+
+z = {precision.placing(z, v)}
+y = {precision.placing(y, v)}
+
+def loss(z):
+    return wb.softmax_cross_entropy(
+        z / {v.temperature}, y, label_smoothing={v.label_smoothing},
+        assume_normalized={v.rule != "exact"}, backend={precision.backend_of(v)!r},
+    )
+
+p, gradient, hessian = wb.softmax(z / {v.temperature}), wb.grad(loss)(z), wb.hessian(loss)(z)
+check = wb.check_gradient(loss, z)
+print(loss(z), gradient, check)"""
