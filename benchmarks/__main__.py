@@ -5,8 +5,8 @@ from importlib.metadata import distributions
 
 from workbench.arrays.threads import thread_count
 
-SUITES = ("ops", "privacy", "startup", "gpu")
-PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax")
+SUITES = ("ops", "autodiff", "privacy", "startup", "gpu")
+PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax", "autograd")
 
 parser = argparse.ArgumentParser(description="Print the tables of docs/performance.md.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

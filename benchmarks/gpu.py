@@ -48,14 +48,19 @@ def report(work: str, ours: Callable, theirs: Callable, arrays: tuple, passes: i
         contenders |= {"eager": lambda: theirs(*tensors), "compiled": lambda: compiled(*tensors)}
     cupy = importlib.import_module("cupy")
     samples = {
-        name: lambda run=run: to_host(cupy.asarray(run()[-100:])) for name, run in contenders.items()
+        name: lambda run=run: to_host(cupy.asarray(run()[-100:]))
+        for name, run in contenders.items()
     }
     samples["host"] = lambda: ours(*(to_host(x[-100:] if x.ndim == 2 else x) for x in arrays))
     timing.agree(samples, 1e-4)
 
     contenders["copy"], wait = arrays[0].copy, cupy.cuda.Device().synchronize
-    times = timing.medians({name: lambda run=run: (run(), wait()) for name, run in contenders.items()})
+    times = timing.medians(
+        {name: lambda run=run: (run(), wait()) for name, run in contenders.items()}
+    )
     share = passes / times["workbench"] / (2 / times["copy"])
     shape = " × ".join(f"{n:,}" for n in arrays[0].shape)
     ms = {name: timing.milliseconds(times.get(name)) for name in ("workbench", "eager", "compiled")}
-    timing.row([f"{work}, {shape}", ms["workbench"], f"**{share:.0%}**", ms["eager"], ms["compiled"]])
+    timing.row(
+        [f"{work}, {shape}", ms["workbench"], f"**{share:.0%}**", ms["eager"], ms["compiled"]]
+    )

@@ -61,7 +61,7 @@ def jitted(function: Callable[..., Any], *arrays: np.ndarray) -> Callable[[], An
 
 def copy(x: np.ndarray) -> None:
     """The floor: read the input and write a new array of its size, on the same threads."""
-    map_rows(lambda slab, out: np.copyto(out, slab), [x], np.empty_like(x), x.dtype)
+    map_rows(lambda slab, out: np.copyto(out, slab), [x], [np.empty_like(x)], x.dtype)
 
 
 def report(work: str, x: np.ndarray, contenders: timing.Contenders, target: float | None) -> None:

@@ -17,6 +17,7 @@ from .studies.surfaces import curvature as curvature
 from .studies.surfaces import loss_surface as loss_surface
 from .studies.sweeps import sweep as sweep
 from .studies.tradeoff import privacy_tradeoff as privacy_tradeoff
+from .tracing.custom import custom_gradient as custom_gradient
 from .tracing.derivatives import grad as grad
 from .tracing.derivatives import hessian as hessian
 from .tracing.derivatives import hvp as hvp
@@ -24,3 +25,6 @@ from .tracing.derivatives import jacobian as jacobian
 from .tracing.derivatives import stop_gradient as stop_gradient
 from .tracing.derivatives import value_and_grad as value_and_grad
 from .tracing.derivatives import vjp as vjp
+from .tracing.functions import function as function
+from .tracing.specs import TensorSpec as TensorSpec
+from .tracing.variables import Variable as Variable

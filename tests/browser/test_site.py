@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.pages import nudge, plotted
@@ -66,3 +67,16 @@ def test_a_preset_and_a_typed_row_reach_the_plots(page, site):
     page.keyboard.press("Enter")
     page.locator(".verdict.right").wait_for()
     assert plotted(page, "classes", "label") == [0.5, 0.5, 0, 0]
+
+
+def test_a_typed_shape_changes_the_graph_and_its_download_runs(page, site):
+    page.goto(f"{site}tracing")
+    page.locator(".verdict.right").wait_for()
+    page.locator(".setting-shape2 input").fill("None, 3")
+    page.keyboard.press("Enter")
+    page.get_by_text("float32[?, 3]").first.wait_for()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Gradient as ONNX").click()
+    model = pytest.importorskip("onnxruntime").InferenceSession(download.value.path())
+    inputs = {"w": np.zeros(3, "float32"), "x": np.full((5, 3), 2, "float32")}
+    assert model.run(None, inputs)[0] == pytest.approx([2, 2, 2])

@@ -29,7 +29,7 @@ def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
     assert not dashboard._errors.object
     sources = dashboard.__panel__().get_root().select({"type": ColumnDataSource})
     named = [source for source in sources if source.name]
-    assert named
+    assert named or kind._route == "tracing"  # It draws SVG.
     assert not [s.name for s in named if not all(map(np.size, s.data.values()))]
 
 
@@ -68,8 +68,9 @@ def test_an_unknown_setting_lists_the_known_ones(kind):
 
 @KINDS
 def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
-    bad, good = kind._names()[0], next(n for k, n in (p.values for p in SLIDERS) if k is kind)
-    dashboard, wanted = kind(), kind.param[good].stops[1]
+    bad, good = kind._names()[0], [n for k, n in (p.values for p in SETTINGS) if k is kind][-1]
+    dashboard, setting = kind(), kind.param[good]
+    wanted = list(setting.stops if isinstance(setting, Slider) else setting.options)[1]
     dashboard._open_link({bad: "<img src=x>", good: str(wanted)})
     dashboard._refresh()
     assert getattr(dashboard, good) == wanted

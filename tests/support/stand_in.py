@@ -8,7 +8,7 @@ import numpy as np
 import optree
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from workbench.tracing.core import Tracer
+from workbench.tracing.tracer import Tracer
 
 TAKE_HOST_ARRAYS = (np.asarray, np.array)
 

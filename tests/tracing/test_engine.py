@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.tracing.core import Trace, Tracer
+from workbench.tracing.core import Trace
+from workbench.tracing.tracer import Tracer
 
 
 def test_nested_derivatives_do_not_confuse_their_variables():
@@ -170,3 +171,35 @@ def test_a_graph_can_share_the_tracer_in_either_order(rng):
     np.testing.assert_allclose(wb.grad(record(f, np.ones((3, 2)))[0])(z), wb.grad(f)(z))
     second = record(lambda z: wb.hvp(f, z, z), z)[1]
     assert "softmax_cross_entropy_hvp" in set(second) - set(first)
+
+
+@pytest.mark.parametrize("alias", [lambda x: x, lambda x: x[1:], np.transpose, np.ravel])
+@pytest.mark.parametrize("through_alias", [False, True])
+@pytest.mark.parametrize("trace", [wb.grad, wb.function])
+def test_a_name_that_numpy_would_have_changed_cannot_be_used(alias, through_alias, trace):
+    def f(x):
+        changed = x * 2
+        other = alias(changed)
+        changed, other = (other, changed) if through_alias else (changed, other)
+        changed += 1
+        return np.sum(other)
+
+    with pytest.raises(RuntimeError, match="changed in place under another name"):
+        trace(f)(np.ones(3))
+
+
+def test_copies_survive_a_change_in_place():
+    def f(x):
+        y = x * 1
+        kept = [y.copy(), y.flatten(), y[[0, 1]], y[0], np.take(y[None], 0, axis=0)]
+        y += 10 * x
+        return sum(map(np.sum, kept)) + np.sum(y)
+
+    assert wb.grad(f)(np.ones(2)).tolist() == [16, 15]
+
+
+def test_a_pullback_can_be_called_again_after_the_fused_gradient_is_handed_over(rng):
+    z, y, g = rng.normal(size=(5, 3)), rng.random((5, 3)), rng.normal(size=5)
+    _, fused = wb.vjp(lambda z: wb.softmax_cross_entropy(z, y, backend="fused"), z)
+    _, plain = wb.vjp(lambda z: wb.softmax_cross_entropy(z, y, backend="reference"), z)
+    np.testing.assert_allclose([fused(g), fused(2 * g)], [plain(g), plain(2 * g)])

@@ -1,71 +1,12 @@
 """One table of NumPy code. Each row is held to NumPy's value and to finite differences."""
 
 import numpy as np
+import optree
 import pytest
 import scipy.special
 
 import workbench as wb
-
-SMOOTH = [np.exp, np.expm1, np.sin, np.cos, np.tanh, np.square, np.negative, np.positive]
-SMOOTH += [np.log, np.log2, np.log10, np.log1p, np.sqrt, scipy.special.expit]
-BINARY = [np.add, np.subtract, np.multiply, np.divide, np.power, np.logaddexp]
-BINARY += [np.maximum, np.minimum]
-REDUCTIONS = [np.sum, np.mean, np.var, np.std, np.max, np.min, np.linalg.norm]
-M = (2, 3)
-
-TABLE = {
-    **{f.__name__: (f, M) for f in SMOOTH},
-    **{f"{f.__name__}{b}": (f, (2, 1), b) for f in BINARY for b in [(3,), ()]},
-    **{
-        f"{f.__name__} {axis} {keep}": (
-            lambda x, f=f, axis=axis, keep=keep: f(x, axis=axis, keepdims=keep),
-            (2, 3, 2),
-        )
-        for f in REDUCTIONS
-        for axis, keep in [(None, False), (1, True), ((0, -1), False)]
-    },
-    **{
-        f"matmul {a} {b}": (np.matmul, a, b)
-        for a in [(3,), M, (2, 1, 2, 3)]
-        for b in [(3,), (3, 2), (2, 3, 2)]
-    },
-    **{f"dot {a} {b}": (np.dot, a, b) for a in [(), (3,), M] for b in [(3,), (2, 3, 2)]},
-    **{
-        f"einsum {spec}": (lambda *x, spec=spec: np.einsum(spec, *x), *shapes)
-        for spec, *shapes in [
-            ("ij,jk->ik", M, (3, 2)),
-            ("ij,jk", M, (3, 2)),
-            ("ii", (3, 3)),
-            ("iij->ji", (2, 2, 3)),
-            ("ij->i", M),
-            ("i,i,i->", (3,), (3,), (3,)),
-            ("...qd,...kd->...qk", (2, 2, 3), (1, 2, 3)),
-        ]
-    },
-    "operators": (lambda x, y: (2 - x) * (1 / y) ** 2 + 3**x - -y, M, (3,)),
-    "abs": (lambda x: abs(x - 1) * np.sign(x - 1), M),
-    "where": (lambda x, y: np.where((x > 1) & ~(y < 0.7), x * y, 0.5), M, (3,)),
-    "clip": (lambda x, low: np.clip(x**2, low, 1.8) + x.clip(max=1), M, ()),
-    "ddof": (lambda x: x.std(0, ddof=1) * x.var(), (4, 2)),
-    "norms": (lambda x: np.linalg.norm(x, 1) * np.linalg.norm(x, np.inf), (4,)),
-    "outer": (np.outer, (2,), M),
-    "reshape": (lambda x: x.reshape(3, -1).T.ravel() * x.flatten(), M),
-    "transpose": (lambda x: x.transpose(2, 0, 1).swapaxes(0, -1) ** 2, (2, 3, 2)),
-    "axes": (lambda x: np.expand_dims(x, (0, 2)).squeeze(0).copy() ** 2, M),
-    "broadcast_to": (lambda x: np.broadcast_to(x, (2, 2, 3)) ** 2, (2, 1)),
-    "stack": (lambda x, y: np.stack([x, y * x, np.ones_like(x)], -1) ** 2, M, M),
-    "concatenate": (lambda x, y: np.concatenate([x, y, np.zeros_like(x)], 1) ** 3, M, (2, 1)),
-    "slices": (lambda x: x[1:, None, ::-2] * x[0, ..., -1], M),
-    "repeats": (lambda x: x[[0, 0, 1], [2, 2, 0]] ** 2, M),
-    "mask": (lambda x: x[x > 1] ** 2, M),
-    "take": (lambda x: np.take(x, [2, 2], axis=1) ** 2, M),
-    "sort": (lambda x: np.sort(x, axis=0).cumsum(1) ** 2, M),
-    "argmax": (lambda x: np.take_along_axis(x, x.argmax(1, keepdims=True), 1) ** 2, M),
-    "unpacking": (lambda x: sum(a * b for a, b in x.T), M),
-    "empty": (lambda x: np.sum(x[:0] * x[0]) + np.sum(x[[]]) + x**2, M),
-    "batch norm": (lambda x, g: g * (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5), (4, 2), (2,)),
-    "attention": (lambda q, k, v: wb.softmax(q @ k.T / 3**0.5) @ v, M, (4, 3), (4, 2)),
-}
+from tests.support.numpy_table import TABLE
 
 
 @pytest.fixture(params=TABLE)
@@ -116,3 +57,38 @@ def test_half_precision_gradients_are_summed_wide():
     ones = np.ones((5000, 2), "float16")
     assert wb.grad(lambda w: np.sum((ones * w).astype("float32")))(ones[0]).tolist() == [5000, 5000]
     assert wb.grad(np.mean)(np.ones(2**17, "float16"))[0] == 2**-17
+
+
+@pytest.mark.parametrize("sizes", ["known", "unknown"])
+def test_a_graph_knows_its_shapes_and_replays_to_second_order(case, sizes, device):
+    f, args = case
+    specs = [wb.TensorSpec(x.shape if sizes == "known" else (None,) * x.ndim, float) for x in args]
+    if sizes == "unknown" and f is TABLE["unpacking"][0]:
+        with pytest.raises(TypeError, match="not known"):
+            wb.function(f).get_concrete_function(*specs)
+        return
+
+    def everything(*args):
+        slopes = wb.grad(lambda args: np.sum(f(*args) ** 2))
+        return f(*args), slopes(args), wb.vjp(slopes, args)[1](args)
+
+    concrete = wb.function(everything).get_concrete_function(*specs)
+    trees = concrete.graph.structured_outputs, device.run(concrete, *args), everything(*args)
+    for symbol, replayed, eager in zip(*map(optree.tree_leaves, trees), strict=True):
+        np.testing.assert_allclose(replayed, eager, rtol=1e-12, atol=1e-12, strict=True)
+        assert symbol.dtype == eager.dtype
+        assert all(n in (None, m) for n, m in zip(symbol.shape, eager.shape, strict=True))
+        assert sizes == "unknown" or None not in symbol.shape or f is TABLE["mask"][0]
+
+
+@pytest.mark.parametrize("name", [name for name in TABLE if TABLE[name][1:] == ((2, 3),)])
+def test_an_empty_batch_has_an_empty_gradient_or_numpys_error(name):
+    f, x = TABLE[name][0], np.ones((0, 3))
+    try:
+        expected = f(x)
+    except (ValueError, IndexError) as error:
+        with pytest.raises(type(error)):
+            wb.vjp(f, x)
+    else:
+        value, pullback = wb.vjp(f, x)
+        assert (value.shape, pullback(expected)[0].shape) == (expected.shape, x.shape)

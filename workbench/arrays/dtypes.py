@@ -23,6 +23,11 @@ def dtype_of(x: Array) -> np.dtype:
     return x.dtype if hasattr(x, "dtype") else np.dtype(type(x))
 
 
+def float_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype of an op's result: a float keeps its own, and integers become float64."""
+    return dtype if is_float(dtype) else np.dtype(np.float64)
+
+
 def accumulator(dtype: np.dtype) -> np.dtype:
     """The dtype to compute in: float64 for float64, and float32 for anything narrower."""
     return np.dtype(np.float64 if dtype == np.float64 else np.float32)

@@ -69,21 +69,22 @@ def share(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
 
 
 def map_rows(
-    kernel: Callable[..., None], inputs: Sequence[np.ndarray], out: np.ndarray, dtype: np.dtype
+    kernel: Callable[..., None],
+    inputs: Sequence[np.ndarray],
+    outputs: Sequence[np.ndarray],
+    dtype: np.dtype,
 ) -> None:
-    """Fill ``out`` by calling ``kernel(*rows of each input, rows of out)`` on slabs of rows.
+    """Fill the outputs by calling ``kernel(*inputs, *outputs)`` on slabs of their rows.
 
     The kernel sees only contiguous arrays, with floats in ``dtype``. Half types, strided views and
     broadcast rows are converted one slab at a time, so no full-size copy is ever made.
     """
-    if out.size == 0:
+    if outputs[0].size == 0:
         return
-    rows = len(out)
-    elements = max(x.size for x in (*inputs, out))
+    rows, arrays = len(outputs[0]), (*inputs, *outputs)
+    elements = max(x.size for x in arrays)
     # Slabs that need no copy can be larger, which saves calls. Each thread gets the same number.
-    as_is = all(
-        x.flags.c_contiguous and x.dtype == dtype for x in (*inputs, out) if x.size == elements
-    )
+    as_is = all(x.flags.c_contiguous and x.dtype == dtype for x in arrays if x.size == elements)
     size = ELEMENTS_PER_PIECE * (2 if as_is else 1)
     threads = min(thread_count(), -(-4 * elements // ELEMENTS_PER_PIECE))
     height = -(-rows // (threads * -(-elements // (threads * size))))
@@ -94,11 +95,11 @@ def map_rows(
             _read_only(np.ascontiguousarray(x[slab], dtype if is_float(x.dtype) else None))
             for x in inputs
         ]
-        if out.dtype == dtype:
-            kernel(*arguments, out[slab])
-        else:
-            kernel(*arguments, wide := np.empty(out[slab].shape, dtype))
-            out[slab] = wide
+        wide = [x[slab] if x.dtype == dtype else np.empty(x[slab].shape, dtype) for x in outputs]
+        kernel(*arguments, *wide)
+        for out, result in zip(outputs, wide, strict=True):
+            if out.dtype != dtype:
+                out[slab] = result
 
     def quiet_work(start: int) -> None:
         with np.errstate(all="ignore"):  # Each thread has its own. Infinities are ordinary here.

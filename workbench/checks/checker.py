@@ -14,8 +14,8 @@ from workbench.arrays.dtypes import as_floats, dtype_of, is_float, resolution
 from workbench.arrays.trees import Tree, named_leaves
 from workbench.checks.probing import Leaf, probe
 from workbench.checks.report import Finding, Report, gravest
-from workbench.tracing.core import as_operand
 from workbench.tracing.derivatives import Argnums, Function, hold_others, vjp
+from workbench.tracing.tracer import as_operand
 
 # Both take the checked arrays in a list, and give a list of arrays.
 Flat = Callable[[Sequence[Array]], Sequence[Array]]

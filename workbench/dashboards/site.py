@@ -10,6 +10,7 @@ import panel as pn
 
 from workbench.dashboards.boxcox import BoxCox
 from workbench.dashboards.crossentropy import CrossEntropy
+from workbench.dashboards.graphs import Tracing
 from workbench.dashboards.optimizers import Optimizers
 from workbench.dashboards.parts import shell
 from workbench.dashboards.parts.dashboard import Dashboard
@@ -38,6 +39,12 @@ DASHBOARDS: dict[type[Dashboard], str] = {
               opacity=".7"/><g fill="{ORANGE}"><circle cx="45" cy="100" r="6"/>
         <circle cx="95" cy="12" r="6"/><circle cx="145" cy="100" r="6"/>
         <circle cx="195" cy="100" r="6"/></g>""",
+    Tracing: f"""
+        <path d="M70 24L120 44M170 24L120 44M120 64V86" stroke="{GREY}"/>
+        <g fill-opacity=".25"><g fill="{BLUE}" stroke="{BLUE}">
+        <rect x="40" y="4" width="60" height="20" rx="5"/><rect x="140" y="4" width="60" height="20" rx="5"/>
+        </g><rect x="90" y="44" width="60" height="20" rx="5" fill="{GREY}" stroke="{GREY}"/>
+        <rect x="90" y="86" width="60" height="20" rx="5" fill="{GREEN}" stroke="{GREEN}"/></g>""",
 }
 
 HOME_STYLE = f"""

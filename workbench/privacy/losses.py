@@ -21,7 +21,7 @@ from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.trees import Tree
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
-from workbench.tracing.core import operand
+from workbench.tracing.tracer import operand
 
 # A weight for every class, in the order of the class indices or keyed by them.
 ClassWeight: TypeAlias = Sequence[float] | Mapping[int, float] | np.ndarray | None

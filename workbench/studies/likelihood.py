@@ -22,8 +22,8 @@ from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, to_host
 from workbench.arrays.dtypes import as_floats
 from workbench.ops.boxcox.op import box_cox
-from workbench.tracing.core import operand
 from workbench.tracing.derivatives import grad
+from workbench.tracing.tracer import operand
 
 
 @dataclass(frozen=True, eq=False)

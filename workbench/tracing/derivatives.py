@@ -11,13 +11,15 @@ import optree
 from workbench.arrays.devices import Array, beside, on_gpu
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.arrays.trees import Tree
-from workbench.tracing.core import Primitive, as_operand
+from workbench.tracing.core import Primitive
+from workbench.tracing.inference import like
 from workbench.tracing.reverse import Tape, TapeTracer
+from workbench.tracing.tracer import Tracer, as_operand, known
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
 
-_stop_gradient = Primitive("stop_gradient", lambda x: x)
+_stop_gradient = Primitive("stop_gradient", lambda x: x, like(0))
 
 
 def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ...]]]:
@@ -33,6 +35,9 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ..
     with Tape() as tape:
         inputs = [TapeTracer(tape, _differentiable(leaf)) for leaf in leaves]
         outputs, out_structure = optree.tree_flatten(f(*structure.unflatten(inputs)))
+        for x in outputs:
+            if isinstance(x, Tracer):
+                x.check_usable()
     values = [x.value if tape.owns(x) else _numeric(x) for x in outputs]
 
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
@@ -100,7 +105,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         zeros = [np.zeros_like(output) for output in outputs]
 
         def block(k: int) -> Tree:
-            shape, rows = np.shape(outputs[k]), []
+            shape, rows = known(np.shape(outputs[k])), []
             size = math.prod(shape)
             for i in range(max(size, 1)):  # An empty result still needs one row, for its shape.
                 unit = zeros[k] + beside(np.arange(size).reshape(shape) == i, zeros[k])
@@ -139,7 +144,7 @@ def stop_gradient(x: Tree) -> Tree:
     >>> grad(lambda x: x * stop_gradient(x))(3.0)
     np.float64(3.0)
     """
-    return optree.tree_map(_stop_gradient, x)
+    return optree.tree_map(lambda leaf: _stop_gradient(as_operand(leaf)), x)
 
 
 def hold_others(f: Function, positions: Sequence[int], args: Sequence[Tree]) -> Function:

@@ -7,11 +7,13 @@ import numpy as np
 import scipy.special
 
 from workbench.arrays.devices import Array
-from workbench.tracing.core import Primitive, Rule, as_operand, handles
+from workbench.tracing.core import Primitive, Rule
+from workbench.tracing.inference import entry_by_entry
+from workbench.tracing.tracer import as_operand, handles
 
 
 def _ufunc(ufunc: np.ufunc, *rules: Rule) -> None:
-    handles(ufunc)(Primitive(ufunc.__name__, ufunc, rules))
+    handles(ufunc)(Primitive(ufunc.__name__, ufunc, entry_by_entry(ufunc), rules))
 
 
 def _winner_takes(g: Array, out: Array, x: Array, rival: Array) -> Array:
@@ -66,13 +68,14 @@ for _chooser in (np.maximum, np.minimum):
 for _flat in (
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.isnan, np.isinf, np.isfinite, np.sign, np.floor, np.ceil),
-    *(np.bitwise_and, np.bitwise_or, np.invert),
+    *(np.bitwise_and, np.bitwise_or, np.invert, np.logical_and, np.logical_or, np.logical_not),
 ):
     _ufunc(_flat)
 
 where = Primitive(
     "where",
     np.where,
+    entry_by_entry(np.where),
     [
         None,
         lambda g, out, condition, x, y: np.where(condition, g, 0),
@@ -87,5 +90,5 @@ def _clip(
     a: Array, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Array:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = a if low is None else np.maximum(a, low)
+    a = a.copy() if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array, beside
-from workbench.tracing.core import Primitive, as_operand, handles
+from workbench.arrays.dtypes import dtype_of
+from workbench.tracing.core import Primitive
+from workbench.tracing.inference import agreed, broadcast, result_dtype, shape_of
 from workbench.tracing.shapes import broadcast_like
+from workbench.tracing.tracer import as_operand, handles
 
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -44,13 +47,38 @@ def _einsum_rule(
     return einsum(*factors, ones, inputs=(*terms, target), output=target)
 
 
-identity = Primitive("identity", lambda x, axis: beside(np.eye(x.shape[axis], dtype=x.dtype), x))
+def _matmul_shape(a: Array, b: Array) -> tuple[Any, np.dtype]:
+    dtype = result_dtype(np.matmul, a, b)
+    if None in (left := shape_of(a), right := shape_of(b)):
+        return None, dtype
+    if () in (left, right):
+        raise ValueError("@ needs arrays with an axis. To multiply by a number, write *.")
+    agreed([left[-1], right[-2:][0]], f"In {left} @ {right}, the inner sizes")
+    columns = right[-1:] if len(right) > 1 else ()
+    return (*broadcast(left[:-2], right[:-2]), *left[-2:-1], *columns), dtype
+
+
+def _einsum_shape(*operands: Array, inputs: tuple[str, ...], output: str) -> tuple[Any, np.dtype]:
+    sizes: dict[str, Any] = {}
+    for term, x in zip(inputs, operands, strict=True):
+        agreed([len(term), np.ndim(x)], f"The length of {term!r} and its operand's rank")
+        for letter, n in zip(term, shape_of(x), strict=True):
+            sizes[letter] = broadcast(sizes.get(letter, (1,)), (n,))
+    return tuple(sizes[letter][0] for letter in output), np.result_type(*map(dtype_of, operands))
+
+
+identity = Primitive(
+    "identity",
+    lambda x, axis: beside(np.eye(x.shape[axis], dtype=x.dtype), x),
+    lambda x, axis: ((x.shape[axis],) * 2, x.dtype),
+)
 einsum = Primitive(
     "einsum",
     lambda *operands, inputs, output: np.einsum(f"{','.join(inputs)}->{output}", *operands),
+    _einsum_shape,
     _einsum_rule,
 )
-handles(np.matmul)(Primitive("matmul", np.matmul, [_matmul_left, _matmul_right]))
+handles(np.matmul)(Primitive("matmul", np.matmul, _matmul_shape, [_matmul_left, _matmul_right]))
 handles(np.outer)(lambda a, b: np.ravel(as_operand(a))[:, None] * np.ravel(as_operand(b)))
 
 

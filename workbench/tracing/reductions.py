@@ -8,8 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.arrays.devices import Array
-from workbench.tracing.core import Primitive, Rule, handles
+from workbench.tracing.core import Primitive, Rule
+from workbench.tracing.inference import ShapeRule, like, result_dtype
 from workbench.tracing.shapes import broadcast_like
+from workbench.tracing.tracer import handles
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -42,14 +44,23 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
     return _kept(g, axis, keepdims) * (x / _kept(np.where(out == 0, 1, out), axis, keepdims))
 
 
-def _reduction(function: Callable[..., Array], *rules: Rule) -> Primitive:
-    primitive = Primitive(function.__name__, function, rules)
+def _reduced(function: Callable[..., Array]) -> ShapeRule:
+    def infer(x: Array, axis: Axis, keepdims: bool) -> tuple[Any, np.dtype]:
+        if x.shape is None:
+            return None if keepdims or axis is not None else (), result_dtype(function, x)
+        axes = _axes(x, axis)
+        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
+        return tuple(shape), result_dtype(function, x)
+
+    return infer
+
+
+def _reduction(function: Callable[..., Array], *rules: Rule) -> None:
+    primitive = Primitive(function.__name__, function, _reduced(function), rules)
 
     @handles(function)
-    def handler(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-        return primitive(a, axis=axis, keepdims=keepdims)
-
-    return primitive
+    def handler(a: Array, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Array:
+        return primitive(a if dtype is None else a.astype(dtype), axis=axis, keepdims=keepdims)
 
 
 def _share(total: Array, x: Array, axis: Axis, ddof: float = 0) -> Array:
@@ -59,7 +70,7 @@ def _share(total: Array, x: Array, axis: Axis, ddof: float = 0) -> Array:
 
 
 share: Primitive = Primitive(
-    "share", _share, [lambda g, out, total, x, **options: share(g, x, **options)]
+    "share", _share, like(0), [lambda g, out, total, x, **options: share(g, x, **options)]
 )
 _reduction(np.sum, _sum_rule)
 _reduction(np.mean, _mean_rule)
@@ -70,10 +81,11 @@ _reduction(np.min, _extreme_rule)
 for _flat in (np.any, np.all, np.argmax, np.argmin):
     _reduction(_flat)
 
-norm = Primitive("norm", np.linalg.norm, [_norm_rule])
+norm = Primitive("norm", np.linalg.norm, _reduced(np.linalg.norm), [_norm_rule])
 cumsum: Primitive = Primitive(
     "cumsum",
     np.cumsum,
+    lambda x, axis: (x.shape, result_dtype(np.cumsum, x)),
     [lambda g, out, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis)],
 )
 
@@ -96,7 +108,7 @@ def _std(a: Array, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
 
 @handles(np.linalg.norm)
 def _norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
-    of_vectors = len(_axes(x, axis)) == 1
+    of_vectors = ord is None or len(_axes(x, axis)) == 1
     if ord is None or ord == (2 if of_vectors else "fro"):
         return norm(x, axis=axis, keepdims=keepdims)
     if of_vectors and ord == np.inf:

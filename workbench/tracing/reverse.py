@@ -12,8 +12,9 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
-from workbench.tracing.core import Primitive, Rule, Trace, Tracer
+from workbench.tracing.core import Primitive, Rule, Trace, rule_at
 from workbench.tracing.shapes import fit_to
+from workbench.tracing.tracer import Tracer
 
 
 class Step(NamedTuple):
@@ -51,17 +52,17 @@ class Tape(Trace):
         self.steps: list[Step] = []
         self.slots = itertools.count()
 
-    def owns(self, x: Array) -> bool:
-        return isinstance(x, TapeTracer) and x.trace is self
-
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
-        values, parents = list(operands), []
-        for position, x in enumerate(operands):
-            if self.owns(x):
-                values[position] = x.value
-                if rule := primitive.rule(position):
-                    parents.append((position, x.slot, rule))
-        out = primitive(*values, **options)  # Outer traces, if there are any, see it now.
+        values = [x.value if self.owns(x) else x for x in operands]
+        if primitive.forward and not any(isinstance(x, Tracer) for x in values):
+            out, rules = primitive.forward(*values, **options)
+        else:
+            out, rules = primitive(*values, **options), primitive.rules  # Outer traces see it now.
+        parents = [
+            (position, x.slot, rule)
+            for position, x in enumerate(operands)
+            if x is not values[position] and (rule := rule_at(rules, position))
+        ]
         if not parents:
             return out
         if not is_float(dtype := dtype_of(out)):

@@ -18,6 +18,7 @@ p {{ margin: 0; }}
             white-space: nowrap; background: {ORANGE}33; font-size: 13px; }}
 .verdict.right {{ background: {GREEN}33; }}
 .verdict.wrong {{ background: {RED}44; }}
+.wide {{ overflow-x: auto; }}
 h3 {{ font-size: 14px; margin: 12px 0 4px; }}
 pre {{ background: {GREY}1a; padding: 12px; border-radius: 6px; overflow-x: auto; margin: 0;
        font-size: 12.5px; user-select: all; }}

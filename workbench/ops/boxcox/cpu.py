@@ -59,7 +59,7 @@ def evaluate(
         map_rows(
             lambda *slabs: blocks(*(slab.reshape(-1) for slab in slabs)),
             inputs,
-            np.atleast_1d(out),
+            [np.atleast_1d(out)],
             lambda1.dtype,
         )
         return out
@@ -74,7 +74,7 @@ def evaluate(
     map_rows(
         lambda slab, result: blocks(slab.reshape(-1), first, second, result.reshape(-1)),
         [whole.reshape(shape)],
-        out.reshape(shape),
+        [out.reshape(shape)],
         lambda1.dtype,
     )
     return out

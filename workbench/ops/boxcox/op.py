@@ -17,9 +17,11 @@ import numpy as np
 from workbench.arrays.arguments import check_count
 from workbench.arrays.backends import Backend, implementation
 from workbench.arrays.devices import Array, beside
-from workbench.arrays.dtypes import accumulator, as_floats, widen
+from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, float_dtype, widen
 from workbench.ops.boxcox import reference
-from workbench.tracing.core import Primitive, operand
+from workbench.tracing.core import Primitive
+from workbench.tracing.inference import broadcast, shape_of
+from workbench.tracing.tracer import operand
 
 
 def box_cox(
@@ -141,15 +143,44 @@ def _slope_lambda(g: Array, out: Array, *operands: Array, how: Settings, order: 
     return g * _slope(*operands, how=how, order=order + 1)
 
 
+def _shape(first: Array, *lambdas: Array, **options: Any) -> tuple[Any, np.dtype]:
+    return broadcast(*map(shape_of, (first, *lambdas))), float_dtype(dtype_of(first))
+
+
+def _wide_shape(*operands: Array, **options: Any) -> tuple[Any, np.dtype]:
+    shape, dtype = _shape(*operands)
+    return shape, accumulator(dtype)
+
+
+def _primitive(name: str, value: Any, shape: Any, rules: Any, formula: Any) -> Primitive:
+    def traced(*operands: Array, how: Settings | None = None, **options: Any) -> Array:
+        dtype = shape(*operands)[1]
+        return formula(*(x.astype(accumulator(dtype)) for x in operands), **options).astype(dtype)
+
+    return Primitive(name, value, shape, rules, formula=traced)
+
+
 _TRANSFORM_RULES = [_transform_u, _transform_lambda, _transform_u]
-_box_cox = Primitive(
-    "box_cox", _family(reference.transform, {0: "value"}, rounded=True), _TRANSFORM_RULES
+_box_cox = _primitive(
+    "box_cox",
+    _family(reference.transform, {0: "value"}, rounded=True),
+    _shape,
+    _TRANSFORM_RULES,
+    reference.transform,
 )
-_lambda_derivative = Primitive(
-    "box_cox_lambda_derivative", _family(reference.transform, {1: "lambda_slope"}), _TRANSFORM_RULES
+_lambda_derivative = _primitive(
+    "box_cox_lambda_derivative",
+    _family(reference.transform, {1: "lambda_slope"}),
+    _wide_shape,
+    _TRANSFORM_RULES,
+    reference.transform,
 )
-_slope = Primitive(
-    "box_cox_slope", _family(reference.slope, {0: "slope"}), [_slope_u, _slope_lambda, _slope_u]
+_slope = _primitive(
+    "box_cox_slope",
+    _family(reference.slope, {0: "slope"}),
+    _wide_shape,
+    [_slope_u, _slope_lambda, _slope_u],
+    reference.slope,
 )
 
 
@@ -174,16 +205,18 @@ def _through_log(rule: Any) -> Any:
     return chained
 
 
-_exprel: Primitive = Primitive(
+def _plain(name: str, formula: Any, rules: Any) -> Primitive:
+    return _primitive(name, _on_reference(formula), _shape, rules, formula)
+
+
+_exprel: Primitive = _plain(
     "exprel",
-    _on_reference(lambda t, order: reference.from_log(np.ones_like(t), t, order)),
+    lambda t, order: reference.from_log(np.ones_like(t), t, order),
     [lambda g, out, t, order: g * _exprel(t, order=order + 1)],
 )
-_inverse_log = Primitive(
-    "inverse_box_cox_log", _on_reference(reference.inverse_log), [_log_values, _log_lambda]
-)
-_inverse = Primitive(
+_inverse_log = _plain("inverse_box_cox_log", reference.inverse_log, [_log_values, _log_lambda])
+_inverse = _plain(
     "inverse_box_cox",
-    _on_reference(reference.inverse),
+    reference.inverse,
     [_through_log(_log_values), _through_log(_log_lambda), lambda g, *_: -g],
 )

@@ -36,50 +36,56 @@ def loss(
     logits: np.ndarray, labels: np.ndarray, smoothing: float, ignore_index: int | None
 ) -> np.ndarray:
     """See ``reference.loss``."""
-    out = np.empty(logits.shape[:-1], logits.dtype)
-    _run(_losses, None, logits, labels, smoothing, ignore_index, False, out.reshape(-1, 1))
-    return out
+    return _run(None, logits, labels, smoothing, ignore_index, False)[0]
 
 
-def gradient(
-    g: np.ndarray,
-    logits: np.ndarray,
-    labels: np.ndarray,
-    smoothing: float,
-    ignore_index: int | None,
-    assume_normalized: bool,
-) -> np.ndarray:
+def gradient(g: np.ndarray, logits: np.ndarray, labels: np.ndarray, *options: Any) -> np.ndarray:
     """See ``reference.gradient``."""
-    out = np.empty(logits.shape, logits.dtype)
-    rows = out.reshape(-1, out.shape[-1])
-    _run(_gradients, g, logits, labels, smoothing, ignore_index, assume_normalized, rows)
-    return out
+    return _run(g, logits, labels, *options)[1]
+
+
+def loss_and_gradient(logits: np.ndarray, labels: np.ndarray, *options: Any) -> tuple[Any, Any]:
+    """Both from one pass over memory, with a g of 1."""
+    return _run(np.ones(logits.shape[:-1], logits.dtype), logits, labels, *options)
+
+
+def scale_rows(slopes: np.ndarray, g: Any) -> np.ndarray:
+    """Multiply each row by its g, in place."""
+    rows, g = slopes.reshape(-1, slopes.shape[-1]), np.asarray(g, slopes.dtype)
+    if not any(g.strides) and g.size:  # One value for all, as from a sum or a mean.
+        if (factor := g.flat[0]) != 1:
+            map_rows(lambda slab: np.multiply(slab, factor, slab), [], [rows], rows.dtype)
+    else:
+        map_rows(lambda g, slab: np.multiply(slab, g, slab), [g.reshape(-1, 1)], [rows], rows.dtype)
+    return slopes
 
 
 def _run(
-    rows: Any,
     g: np.ndarray | None,
     logits: np.ndarray,
     labels: np.ndarray,
     smoothing: float,
     ignore_index: int | None,
     normalized: bool,
-    out: np.ndarray,
-) -> None:
-    """Feed a kernel slab by slab. It takes weights and class indices, one of them with no columns."""
-    count, sparse = len(out), labels.ndim < logits.ndim
-    z = logits.reshape(count, logits.shape[-1])
+) -> tuple[np.ndarray, np.ndarray]:
+    """Feed the kernel slab by slab. An array with no columns stands for one that is not there."""
+    *batch, width = logits.shape
+    z, sparse = logits.reshape(-1, width), labels.ndim < logits.ndim
     weights = z[:, :0] if sparse else labels.reshape(z.shape)
-    classes = labels.reshape(count, 1) if sparse else np.empty((count, 0), np.int64)
+    classes = labels.reshape(len(z), 1) if sparse else np.empty((len(z), 0), np.int64)
+    width = 0 if g is None else width
+    losses, slopes = np.empty(batch, z.dtype), np.empty((*batch, width), z.dtype)
 
-    g = out[:, 0] if g is None else g.reshape(count)  # The loss never reads it.
-
-    def slab(g: Any, z: Any, weights: Any, classes: Any, result: np.ndarray) -> None:
-        rows(g, z, weights, classes, float(smoothing), normalized, result)
+    def slab(g: Any, z: Any, weights: Any, classes: Any, losses: Any, slopes: Any) -> None:
+        _rows((g, z, weights, classes), float(smoothing), normalized, losses, slopes)
         if ignore_index is not None:
-            result[classes[:, 0] == ignore_index] = 0
+            ignored = classes[:, 0] == ignore_index
+            losses[ignored] = slopes[ignored] = 0
 
-    map_rows(slab, [g, z, weights, classes], out, accumulator(logits.dtype))
+    g = (losses if g is None else g).reshape(len(z))  # Without slopes it is never used.
+    outputs = [losses.reshape(len(z)), slopes.reshape(len(z), width)]
+    map_rows(slab, [g, z, weights, classes], outputs, accumulator(z.dtype))
+    return losses, slopes
 
 
 # The algebra. zs and ys are flat: one wide row, or a tile. A row's own values fill its lane or lanes.
@@ -93,7 +99,7 @@ def _total(x: Any, wide: bool) -> Any:
 
 @inline
 def _row_sums(zs: Any, ys: Any, labelled: Any, es: Any, wide: bool) -> tuple[Any, ...]:
-    """The largest logit, r, Σy at the top, Σy below it, and Σy·d. exp(d) goes to ``es``, if given."""
+    """The largest logit, r, Σy at the top, Σy below it, and Σy·d. exp(d) goes to ``es``, if it has room."""
     top = spread(-np.inf, zs)
     for j in range(0, len(zs), LANES):
         z = load(zs, j, -np.inf)
@@ -108,7 +114,7 @@ def _row_sums(zs: Any, ys: Any, labelled: Any, es: Any, wide: bool) -> tuple[Any
             prefetch(zs, ahead)
             z = load(zs, j, -np.inf)
             is_top, e = z == top, exp(z - top)
-            if es is not None:
+            if len(es):
                 prefetch(es, ahead)
                 store(es, j, where(is_top, 1, e))
             a, b = where(is_top, a, a + e), where(is_top, b + 1, b)
@@ -128,27 +134,21 @@ def _row_sums(zs: Any, ys: Any, labelled: Any, es: Any, wide: bool) -> tuple[Any
 
 
 @inline
-def _loss(g: Any, zs: Any, ys: Any, labelled: Any, normalized: bool, wide: bool, out: Any) -> None:
-    _, r, y_top, y_below, dot = _row_sums(zs, ys, labelled, None, wide)
-    store(out, 0, convert((y_top + y_below) * convert(log1p(r), dot) - dot, r))
-
-
-@inline
-def _gradient(
-    g: Any, zs: Any, ys: Any, labelled: Any, normalized: bool, wide: bool, out: Any
-) -> None:
-    """g·(S·p − y). At the top that is a difference of near equals, so it takes another form."""
-    top, r, y_top, y_below, _ = _row_sums(zs, ys, labelled, out, wide)
+def _both(g: Any, zs: Any, ys: Any, labelled: Any, normalized: bool, wide: bool, out: Any) -> Any:
+    """Return the loss, and put g·(S·p − y) in ``out``. At the top, that takes a form that never cancels."""
+    top, r, y_top, y_below, dot = _row_sums(zs, ys, labelled, out, wide)
+    loss = convert((y_top + y_below) * convert(log1p(r), dot) - dot, r)
     y_top = spread(1, r) if normalized else convert(y_top, r)
     y_below = spread(0, r) if normalized else convert(y_below, r)
     scale = g / (1 + r)
-    for j in range(0, len(zs), LANES):
+    for j in range(0, len(out), LANES):
         slope = (y_top + y_below) * load(out, j, 0)
         if labelled[0] <= j < labelled[1]:
             y = load(ys, j, 0)
             at_top = (y_top - y) + y_below - y * r
             slope = where(load(zs, j, 0) == top, at_top, slope - y * (1 + r))
         store(out, j, scale * slope)
+    return loss
 
 
 @inline
@@ -167,8 +167,8 @@ def _smooth(zs: Any, ys: Any, smoothing: float, wide: bool) -> None:
 
 
 @inline
-def _wide_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out: Any) -> None:
-    g, logits, weights, classes = rows
+def _wide_rows(batch: Any, smoothing: float, normalized: bool, losses: Any, out: Any) -> None:
+    g, logits, weights, classes = batch
     ys = np.zeros(logits.shape[1], out.dtype)
     for i in range(len(logits)):
         k = classes[i, 0] if classes.size else -1
@@ -180,7 +180,8 @@ def _wide_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out:
             _smooth(logits[i], ys, smoothing, True)
         y = weights[i] if weights.size and not smoothing else ys
         labelled = (0, len(ys)) if weights.size or smoothing else (k - LANES + 1, k + 1)
-        algebra(spread(g[i], g), logits[i], y, labelled, normalized, True, out[i])
+        loss = _both(spread(g[i], g), logits[i], y, labelled, normalized, True, out[i])
+        store(losses[i : i + 1], 0, loss)
         if smoothing:
             ys.fill(0)
         elif 0 <= k < len(ys):
@@ -188,10 +189,10 @@ def _wide_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out:
 
 
 @inline
-def _narrow_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, out: Any) -> None:
-    g, logits, weights, classes = rows
+def _narrow_rows(batch: Any, smoothing: float, normalized: bool, losses: Any, out: Any) -> None:
+    g, logits, weights, classes = batch
     tiles = np.zeros((3, logits.shape[1], LANES), out.dtype)
-    zs, ys, results = tiles[0].ravel(), tiles[1].ravel(), tiles[2].ravel()
+    zs, ys, results = tiles[0].ravel(), tiles[1].ravel(), tiles[2, : out.shape[1]].ravel()
     for start in range(0, len(logits), LANES):
         stop = start + LANES
         _transpose(logits[start:stop], tiles[0])
@@ -203,7 +204,8 @@ def _narrow_rows(algebra: Any, rows: Any, smoothing: float, normalized: bool, ou
                     ys[classes[i, 0] * LANES + i - start] = 1
         if smoothing:
             _smooth(zs, ys, smoothing, False)
-        algebra(load(g, start, 0), zs, ys, (0, len(ys)), normalized, False, results)
+        loss = _both(load(g, start, 0), zs, ys, (0, len(ys)), normalized, False, results)
+        store(losses, start, loss)
         _transpose(tiles[2], out[start:stop])
 
 
@@ -226,18 +228,8 @@ def _transpose(source: Any, target: Any) -> None:
 
 
 @kernel
-def _losses(g: Any, z: Any, y: Any, k: Any, smoothing: float, normalized: bool, out: Any) -> None:
-    if z.shape[1] >= WIDE_FROM:
-        _wide_rows(_loss, (g, z, y, k), smoothing, normalized, out)
+def _rows(batch: Any, smoothing: float, normalized: bool, losses: Any, out: Any) -> None:
+    if batch[1].shape[1] >= WIDE_FROM:
+        _wide_rows(batch, smoothing, normalized, losses, out)
     else:
-        _narrow_rows(_loss, (g, z, y, k), smoothing, normalized, out)
-
-
-@kernel
-def _gradients(
-    g: Any, z: Any, y: Any, k: Any, smoothing: float, normalized: bool, out: Any
-) -> None:
-    if z.shape[1] >= WIDE_FROM:
-        _wide_rows(_gradient, (g, z, y, k), smoothing, normalized, out)
-    else:
-        _narrow_rows(_gradient, (g, z, y, k), smoothing, normalized, out)
+        _narrow_rows(batch, smoothing, normalized, losses, out)

@@ -19,10 +19,11 @@ from workbench.arrays.arguments import check_number
 from workbench.arrays.backends import Backend, implementation
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import widen
-from workbench.ops.cross_entropy import reference
+from workbench.ops.cross_entropy import reference, symbolic
 from workbench.ops.cross_entropy.operands import classes_last, indices, move, weights
-from workbench.tracing.core import Primitive, operand
+from workbench.tracing.core import Primitive
 from workbench.tracing.shapes import broadcast_like
+from workbench.tracing.tracer import Tracer, operand
 
 
 def softmax_cross_entropy(
@@ -126,14 +127,36 @@ def _gradient_value(g: Array, logits: Array, labels: Array, how: Settings) -> Ar
     return move(slopes.astype(z.dtype, copy=False), -1, how.axis)
 
 
-def _along_classes(formula: Any) -> Any:
+def _along_classes(name: str, formula: Any, rules: Any) -> Primitive:
     @np.errstate(all="ignore")
     def value(logits: Array, *others: Array, axis: int) -> Array:
         z = classes_last(logits, axis)
         result = formula(z, *(weights(other, z, axis) for other in others))
         return move(result.astype(z.dtype, copy=False), -1, axis)
 
-    return value
+    traced = symbolic.along_classes(formula)
+    return Primitive(name, value, symbolic.same_shape, rules, formula=traced)
+
+
+@np.errstate(all="ignore")
+def _loss_and_rules(logits: Array, labels: Array, how: Settings) -> tuple[Array, Any]:
+    """Under a tape the gradient will be wanted. So the CPU finds it now, while each row is in cache."""
+    kernels, z, y = _prepared(logits, labels, how)
+    by_labels = None if how.sparse else _loss_labels
+    if (
+        not hasattr(kernels, "loss_and_gradient") or z.itemsize < 4
+    ):  # A half type would round twice.
+        return _loss_value(logits, labels, how), [_loss_logits, by_labels]
+    losses, *ready = kernels.loss_and_gradient(
+        z, y, how.smoothing, how.ignore_index, how.assume_normalized
+    )
+
+    def scale_it(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
+        if isinstance(g, Tracer) or not np.isfinite(g).all() or not ready:
+            return _loss_logits(g, out, z, y, how)
+        return move(kernels.scale_rows(ready.pop(), g), -1, how.axis)
+
+    return losses if losses.ndim else losses[()], [scale_it, by_labels]
 
 
 # Rules. These may get tracers. In the rules of the gradient, v is the cotangent and g an operand.
@@ -203,19 +226,31 @@ def _log_softmax_logits(g: Array, out: Array, z: Array, axis: int) -> Array:
     return -_gradient(np.ones_like(np.max(z, axis=axis)), z, g, how=Settings(axis))
 
 
-_dense = Primitive("softmax_cross_entropy", _loss_value, [_loss_logits, _loss_labels])
-_sparse = Primitive("sparse_softmax_cross_entropy", _loss_value, [_loss_logits])
+_dense, _sparse = (
+    Primitive(
+        name,
+        _loss_value,
+        symbolic.loss_shape,
+        rules,
+        forward=_loss_and_rules,
+        formula=symbolic.loss,
+    )
+    for name, rules in [
+        ("softmax_cross_entropy", [_loss_logits, _loss_labels]),
+        ("sparse_softmax_cross_entropy", [_loss_logits]),
+    ]
+)
 _gradient = Primitive(
     "softmax_cross_entropy_gradient",
     _gradient_value,
+    lambda g, z, y, how: symbolic.same_shape(z, axis=how.axis),
     [_gradient_g, _gradient_logits, _gradient_labels],
+    formula=symbolic.gradient,
 )
-_hvp: Primitive = Primitive(
+_hvp: Primitive = _along_classes(
     "softmax_cross_entropy_hvp",
-    _along_classes(reference.hvp),
+    reference.hvp,
     [_hvp_logits, lambda c, out, z, v, axis: _hvp(z, c, axis=axis)],
 )
-_softmax = Primitive("softmax", _along_classes(reference.softmax), [_softmax_logits])
-_log_softmax = Primitive(
-    "log_softmax", _along_classes(reference.log_softmax), [_log_softmax_logits]
-)
+_softmax = _along_classes("softmax", reference.softmax, [_softmax_logits])
+_log_softmax = _along_classes("log_softmax", reference.log_softmax, [_log_softmax_logits])

@@ -14,18 +14,20 @@ from workbench.arrays.dtypes import as_floats
 def classes_last(logits: Array, axis: int) -> Array:
     """The logits as floats, with the class axis moved to the end."""
     logits = as_floats(logits, "logits")
-    if logits.ndim == 0:
-        raise ValueError("logits is a single number, but it must have an axis of classes.")
-    if not isinstance(axis, numbers.Integral) or not -logits.ndim <= axis < logits.ndim:
-        raise ValueError(
-            f"axis is {axis!r}, but for logits of shape {logits.shape} it must be a whole number "
-            f"from {-logits.ndim} to {logits.ndim - 1}."
-        )
-    if logits.shape[axis] == 0:
-        raise ValueError(
-            f"logits has shape {logits.shape}, but axis {axis} must hold at least one class."
-        )
+    check_axis(logits.shape, axis)
     return move(logits, axis, -1)
+
+
+def check_axis(shape: tuple[int, ...], axis: int) -> None:
+    if not shape:
+        raise ValueError("logits is a single number, but it must have an axis of classes.")
+    if not isinstance(axis, numbers.Integral) or not -len(shape) <= axis < len(shape):
+        raise ValueError(
+            f"axis is {axis!r}, but for logits of shape {shape} it must be a whole number "
+            f"from {-len(shape)} to {len(shape) - 1}."
+        )
+    if shape[axis] == 0:
+        raise ValueError(f"logits has shape {shape}, but axis {axis} must hold at least one class.")
 
 
 def move(x: Array, source: int, destination: int) -> Array:
@@ -61,6 +63,8 @@ def indices(labels: Array, z: Array, ignore_index: int | None) -> Array:
             f"labels has shape {labels.shape}, but it must broadcast to {z.shape[:-1]}: one class "
             "index for each row of logits. For one-hot labels, use softmax_cross_entropy."
         ) from None
+    if labels.size == 0 or (labels.min() >= 0 and labels.max() < classes):
+        return spread
     bad = (labels < 0) | (labels >= classes)
     if ignore_index is not None:
         bad &= labels != ignore_index

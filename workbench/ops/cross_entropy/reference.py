@@ -13,6 +13,7 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import accumulator
+from workbench.tracing.shapes import positions
 
 
 def loss(logits: Array, labels: Array, smoothing: float, ignore_index: int | None) -> Array:
@@ -81,7 +82,7 @@ def _targets(logits: Array, labels: Array, smoothing: float) -> Array:
 
 
 def _one_hot(classes: Array, logits: Array) -> Array:
-    return classes[..., None] == np.arange(logits.shape[-1], like=logits)
+    return classes[..., None] == positions(logits, axis=-1)
 
 
 def _drop_ignored(rows: Array, labels: Array, ignore_index: int | None) -> Array:

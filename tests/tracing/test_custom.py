@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import scipy.special
+
+import workbench as wb
+
+
+@wb.custom_gradient
+def erf(x):
+    return scipy.special.erf(x), lambda g: (g * 2 / np.sqrt(np.pi) * np.exp(-(x**2)),)
+
+
+@wb.custom_gradient
+def scaled(params, x, *, power=1):
+    return params["w"] * x**power, lambda g: ({"w": g * x**power}, None)
+
+
+def test_the_body_may_be_any_code_even_in_a_graph(rng):
+    x = rng.normal(size=3)
+    assert wb.check_gradient(erf, x).verdict == "right"
+    concrete = wb.function(erf).get_concrete_function(wb.TensorSpec((None,), float))
+    assert concrete.graph.structured_outputs.shape == (None,)
+    assert wb.check_gradient(concrete, x).verdict == "right"
+
+
+def test_trees_none_broadcasting_and_second_derivatives():
+    def f(w, x):
+        return np.sum(scaled({"w": w}, x, power=2)) ** 2
+
+    x = np.array([1.0, 2.0])
+    for gradient in (wb.grad(f, (0, 1)), wb.function(wb.grad(f, (0, 1)))):
+        np.testing.assert_equal(gradient(np.float64(1), x), (50, [0, 0]))
+    assert wb.grad(wb.grad(f))(1.0, x) == 50
+
+
+def test_the_forward_pass_runs_once_so_randomness_is_shared(rng):
+    @wb.custom_gradient
+    def dropout(x):
+        kept = rng.random(x.shape) < 0.5
+        return x * kept, lambda g: (g * kept,)
+
+    value, pullback = wb.vjp(dropout, np.ones(100))
+    np.testing.assert_array_equal(pullback(np.ones(100))[0], value)
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: x, "a pair"),
+        (lambda x: (x, lambda g: g), r"\(gradient,\)"),
+        (lambda x: (x, lambda g: (g[:2],)), r"shape \(2,\)"),
+        (lambda x: ((x, x), lambda g: (g,)), "one array"),
+    ],
+)
+def test_a_malformed_rule_is_named(f, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        wb.grad(lambda x: np.sum(wb.custom_gradient(f)(x)))(np.ones(3))
+
+
+def test_a_gradient_is_never_dropped_through_a_closure():
+    def f(x):
+        return wb.custom_gradient(lambda y: (x * y, lambda g: (g,)))(x)
+
+    with pytest.raises(TypeError, match="not one of its arguments"):
+        wb.grad(f)(1.0)

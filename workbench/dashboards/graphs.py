@@ -1,0 +1,230 @@
+"""/tracing: what a function's graph looks like, what its inputs are called, and why it retraces."""
+
+import importlib.util
+import inspect
+import re
+import time
+from dataclasses import dataclass
+from html import escape
+from typing import Any, ClassVar
+
+import numpy as np
+import panel as pn
+import param
+
+import workbench as wb
+from workbench.dashboards.parts import charts, text
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
+from workbench.dashboards.parts.downloads import download
+from workbench.dashboards.parts.settings import Choice, Text
+from workbench.tracing.concrete import ConcreteFunction
+from workbench.tracing.drawing import svg
+
+GRAPHS = ("Function", "Gradient", "Second derivative")
+DTYPES = {name: name for name in ("float32", "float64", "float16")}
+
+
+def neuron(w: Any, x: Any) -> Any:
+    return np.mean(np.tanh(x @ w))
+
+
+def classifier(logits: Any, labels: Any) -> Any:
+    return np.sum(wb.softmax_cross_entropy(logits, labels))
+
+
+def power(lambda1: Any, data: Any) -> Any:
+    return np.sum(wb.box_cox(data, lambda1))
+
+
+def distance(a: Any, b: Any) -> Any:
+    unused = np.exp(a)  # noqa: F841
+    return np.sum((a - b) ** 2)
+
+
+def hinge(score: Any, margin: Any) -> Any:
+    return np.sum(np.where(score < margin, (margin - score) ** 2, 0))
+
+
+# Each example, with the shapes of its first call.
+EXAMPLES = {
+    neuron: ("3", "8, 3"),
+    classifier: ("8, 3", "8, 3"),
+    power: ("3", "8, 3"),
+    distance: ("3", "3"),
+    hinge: ("8", ""),
+}
+BY_NAME = {f.__name__: f for f in EXAMPLES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracingResult(Result):
+    source: str
+    graphs: dict[str, ConcreteFunction]
+    log: list[str]
+
+
+class Tracing(Dashboard):
+    """The graphs of an example ``function`` of two arguments, and of its derivatives in the first.
+
+    The other settings are shape1, dtype1, name1, shape2, dtype2 and name2. A shape is text, such as
+    "None, 3", and an empty one is a scalar's.
+    """
+
+    _route, _title = "tracing", "Tracing"
+    _summary = (
+        "See a NumPy function become a graph, and its derivatives too. Change a shape to learn why "
+        "it retraces, and take it away as ONNX."
+    )
+    _formula = (
+        r"\bar{x} = \sum_{y \text{ that reads } x} \bar{y}\,\frac{\partial y}{\partial x}, \qquad "
+        r"H v = \nabla\,(\nabla f \cdot v)"
+    )
+    _presets: ClassVar = {
+        "Any batch size": Preset(
+            "A size of None is left open, so one graph serves every batch. The gradient gains "
+            "sum_like nodes, because an unknown size may turn out to be broadcast.",
+            shape2="None, 3",
+        ),
+        "An op is one node": Preset(
+            "Cross entropy stays whole, and so does its gradient. Second-order work, the node "
+            "softmax_cross_entropy_hvp, appears only in the third graph.",
+            function="classifier",
+            shape1="8, 3",
+        ),
+        "Unused work is dropped": Preset(
+            "The function computes np.exp(a), but no output needs it, so it is not in the graph.",
+            function="distance",
+            shape2="3",
+        ),
+        "Names are part of the signature": Preset(
+            "An input takes its spec's name, else its parameter's. A new name makes a new trace.",
+            name1="weights",
+        ),
+    }
+
+    function = Choice("Function", {name: name for name in BY_NAME})
+    shape1: Any = Text("3", "First argument: shape")
+    dtype1 = Choice("dtype", DTYPES)
+    name1 = Text("", "name (optional)")
+    shape2: Any = Text("32, 3", "Second argument: shape")
+    dtype2 = Choice("dtype", DTYPES)
+    name2 = Text("", "name (optional)")
+
+    @param.depends("function", watch=True)
+    def _offer_shapes(self) -> None:
+        self.param.update(zip(("shape1", "shape2"), EXAMPLES[BY_NAME[self.function]], strict=True))
+
+    @classmethod
+    def _compute(cls, values: Values) -> TracingResult:
+        v, f = values, BY_NAME[values.function]
+        usual = [wb.TensorSpec(_shape("", shape)) for shape in EXAMPLES[f]]
+        specs = [
+            wb.TensorSpec(_shape("shape1", v.shape1), v.dtype1, v.name1.strip() or None),
+            wb.TensorSpec(_shape("shape2", v.shape2), v.dtype2, v.name2.strip() or None),
+        ]
+
+        def second(a: Any, b: Any) -> Any:
+            return wb.hvp(lambda a: f(a, b), a, np.ones_like(a))
+
+        second.__signature__ = inspect.signature(f)  # type: ignore[attr-defined]
+        traced, began = wb.function(f), time.perf_counter()
+        traced.get_concrete_function(*usual)
+        functions = traced, wb.function(wb.grad(f)), wb.function(second)
+        graphs = {
+            k: g.get_concrete_function(*specs) for k, g in zip(GRAPHS, functions, strict=True)
+        }
+        seconds = time.perf_counter() - began
+
+        rng, sizes = np.random.default_rng(0), _example_sizes(specs, usual)
+        point = [rng.uniform(0.5, 1.5, shape) for shape in sizes]
+        counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
+        names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
+        return TracingResult(
+            source=_source(f),
+            graphs=graphs,
+            log=traced.trace_log,
+            notice=(
+                f"The inputs are named {names}. The function has {counts[0]} nodes, its gradient "
+                f"{counts[1]}, and its Hessian times a vector of ones {counts[2]}: a derivative is "
+                "just another function to trace."
+            ),
+            check=wb.check_gradient(wb.function(f), *point, argnums=0, order=2),
+            checked="The replayed graph's gradient, to second order,",
+            ran=f"Tracing took {1000 * seconds:.1f} ms.",
+            footnote=(
+                "Blue boxes are inputs and green ones outputs. A ? is a size that is left open. "
+                "Some lines carry only a shape, as into broadcast_like."
+            ),
+            code=_code(f, specs, usual, sizes),
+        )
+
+    def _build(self) -> pn.viewable.Viewable:
+        self._source, self._log = text.pane(), text.pane()
+        self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS}
+        cells = []
+        for name, picture in self._pictures.items():
+            cells.append(cell := pn.Column(picture, sizing_mode="stretch_width"))
+            if importlib.util.find_spec("onnx"):
+                file = f"{name.lower().replace(' ', '-')}.onnx"
+                cell.append(download(f"{name} as ONNX", file, lambda name=name: self._onnx(name)))
+        return pn.Column(
+            charts.grid(self._source, self._log, narrowest=380),
+            charts.grid(*cells, narrowest=300),
+            sizing_mode="stretch_width",
+        )
+
+    def _onnx(self, name: str) -> bytes:
+        result: Any = self._result
+        return result.graphs[name].to_onnx().SerializeToString()
+
+    def _draw(self, result: TracingResult) -> None:
+        self._source.object = f"<h3>The code</h3><pre>{escape(result.source)}</pre>"
+        log = [f"{k}. {reason}" for k, reason in enumerate(result.log, start=1)]
+        log += ["Your call fits that trace, so it is reused."] * (len(log) == 1)
+        self._log.object = f"<h3>Why it traced</h3><pre>{escape(chr(10).join(log))}</pre>"
+        for name, concrete in result.graphs.items():
+            picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
+            self._pictures[name].object = f'<h3>{name}</h3><div class="wide">{picture}</div>'
+
+
+def _shape(name: str, typed: str) -> tuple[int | None, ...]:
+    words = typed.strip("()[] ").replace(",", " ").split()
+    unknown = [word.lower() in ("none", "?") for word in words]
+    good = [u or (w.isdecimal() and 1 <= int(w) <= 40) for u, w in zip(unknown, words, strict=True)]
+    if len(words) > 3 or not all(good):
+        raise ValueError(
+            f"{name} must be up to 3 sizes, each from 1 to 40 or None, such as None, 3. It is {typed!r}."
+        )
+    return tuple(None if u else int(w) for u, w in zip(unknown, words, strict=True))
+
+
+def _example_sizes(specs: list[Any], usual: list[Any]) -> list[tuple[int, ...]]:
+    """Sizes to run the check on. An unknown one takes the other argument's, counting from the end."""
+    known = {
+        k: n for s in (*usual, *specs) for k, n in enumerate(s.shape[::-1]) if n not in (None, 1)
+    }
+    return [tuple(n or known.get(k, 4) for k, n in enumerate(s.shape[::-1]))[::-1] for s in specs]
+
+
+def _source(f: Any) -> str:
+    return re.sub(r": Any| -> Any|  # noqa.*", "", inspect.getsource(f)).strip()
+
+
+def _code(f: Any, specs: list[Any], usual: list[Any], sizes: list[tuple[int, ...]]) -> str:
+    name = f.__name__
+    return f"""import numpy as np
+import workbench as wb
+from workbench import TensorSpec
+
+{_source(f)}
+
+traced = wb.function({name})
+traced.get_concrete_function(*{usual})
+specs = {specs}
+concrete = traced.get_concrete_function(*specs)  # A notebook draws it. .to_onnx() exports it.
+gradient = wb.function(wb.grad({name})).get_concrete_function(*specs)
+
+rng = np.random.default_rng(0)
+point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
+check = wb.check_gradient(wb.function({name}), *point, argnums=0, order=2)
+print(concrete.inputs, gradient.graph, traced.trace_log, check)"""

@@ -1,0 +1,56 @@
+"""Cross entropy where there are no values: its shapes, and the reference as a formula for ONNX."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import dtype_of, float_dtype
+from workbench.ops.cross_entropy import reference
+from workbench.ops.cross_entropy.operands import check_axis, move
+from workbench.tracing.inference import shape_of
+from workbench.tracing.shapes import broadcast_like
+
+
+def same_shape(logits: Array, *others: Array, axis: int) -> tuple[Any, np.dtype]:
+    if logits.shape is not None:
+        check_axis(logits.shape, axis)
+    return logits.shape, float_dtype(dtype_of(logits))
+
+
+def loss_shape(logits: Array, labels: Array, how: Any) -> tuple[Any, np.dtype]:
+    shape, dtype = same_shape(logits, axis=how.axis)
+    if shape is None:
+        return None, dtype
+    rows = tuple(n for i, n in enumerate(shape) if i != how.axis % len(shape))
+    wanted, given = rows if how.sparse else shape, shape_of(labels) or ()
+    pairs = zip(wanted[::-1], given[::-1], strict=False)
+    if len(given) > len(wanted) or any(None not in (m, n) and n not in (m, 1) for m, n in pairs):
+        raise ValueError(f"labels has shape {given}, but it must broadcast to {tuple(wanted)}.")
+    return rows, dtype
+
+
+def loss(logits: Array, labels: Array, how: Any) -> Array:
+    z, y = _laid_out(logits, labels, how)
+    return reference.loss(z, y, how.smoothing, how.ignore_index).astype(z.dtype)
+
+
+def gradient(g: Array, logits: Array, labels: Array, how: Any) -> Array:
+    z, y = _laid_out(logits, labels, how)
+    slopes = reference.gradient(g, z, y, how.smoothing, how.ignore_index, how.assume_normalized)
+    return move(slopes.astype(z.dtype), -1, how.axis)
+
+
+def along_classes(formula: Callable[..., Array]) -> Callable[..., Array]:
+    def traced(logits: Array, *others: Array, axis: int) -> Array:
+        z = logits.astype(float_dtype(logits.dtype))
+        result = formula(*(move(broadcast_like(x, z), axis, -1) for x in (z, *others)))
+        return move(result.astype(z.dtype), -1, axis)
+
+    return traced
+
+
+def _laid_out(logits: Array, labels: Array, how: Any) -> tuple[Array, Array]:
+    z = move(logits.astype(float_dtype(logits.dtype)), how.axis, -1)
+    return z, labels if how.sparse else move(broadcast_like(labels, logits), how.axis, -1)

@@ -1,0 +1,115 @@
+"""A graph as an SVG picture: inputs on top, and each operation on a row below all that it reads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+
+import numpy as np
+
+from workbench.tracing.graph import Graph
+
+MOST_NODES = 300
+ROW, HEIGHT, GAP = 52, 34, 14
+COLOURS = {"input": "#1a85c4", "output": "#009e73", "node": "#85898f"}
+
+
+@dataclass(eq=False)
+class Box:
+    title: str
+    detail: str
+    kind: str
+    parents: list["Box"] = field(default_factory=list)
+    row: int = 0
+    x: float = 0
+
+    @property
+    def width(self) -> float:
+        """A box of no kind is only a bend in an arrow that passes this row."""
+        return 16 + max(7.3 * len(self.title), 6.1 * len(self.detail)) if self.kind else -GAP / 2
+
+
+def svg(graph: Graph, names: Sequence[str]) -> str:
+    """The picture, in the page's own text colour. All names are escaped."""
+    if len(graph.nodes) > MOST_NODES:
+        return f"<p>{len(graph.nodes):,} nodes are too many to draw. See graph.nodes.</p>"
+    boxes = _boxes(graph, names)
+    _place(boxes)
+    left = min((box.x - box.width / 2 for box in boxes), default=0) - 4
+    width = max((box.x + box.width / 2 for box in boxes), default=0) + 4 - left
+    height = ROW * max((box.row for box in boxes), default=0) + HEIGHT + 8
+    arrows = "".join(_arrow(parent, box) for box in boxes for parent in box.parents)
+    return (
+        f'<svg role="img" viewBox="{left:.0f} -4 {width:.0f} {height}" width="{width:.0f}" '
+        f'style="max-width: 100%; min-width: {0.7 * width:.0f}px" font-family="monospace" '
+        f'text-anchor="middle"><path d="{arrows}" fill="none" stroke="{COLOURS["node"]}"/>'
+        f"{''.join(_label(box) for box in boxes if box.kind)}</svg>"
+    )
+
+
+def _boxes(graph: Graph, names: Sequence[str]) -> list[Box]:
+    sources = [
+        *zip(names, graph._inputs, strict=True),
+        *(("variable", s) for _, s in graph._captures),
+    ]
+    boxes = {id(symbol): Box(name, repr(symbol), "input") for name, symbol in sources}
+    outputs, bends = set(map(id, graph._outputs)), []
+    passing: dict[tuple[Box, int], Box] = {}
+
+    def reaching(box: Box, row: int) -> Box:
+        """The box itself, or its arrow's bend on this row. Its readers share one arrow."""
+        last = box
+        for step in range(box.row + 1, row + 1):
+            if (box, step) not in passing:
+                passing[box, step] = Box("", "", "", [last], step)
+                bends.append(passing[box, step])
+            last = passing[box, step]
+        return last
+
+    for node in graph.nodes:
+        parents = [boxes[key] for key in dict.fromkeys(map(id, node.inputs)) if key in boxes]
+        constants = [
+            f"{float(x):.3g}" for x in node.inputs if isinstance(x, int | float | np.number)
+        ]
+        row = 1 + max((parent.row for parent in parents), default=0)
+        boxes[id(node.output)] = Box(
+            node.op + (f"({', '.join(constants)})" if constants else ""),
+            repr(node.output),
+            "output" if id(node.output) in outputs else "node",
+            [reaching(parent, row - 1) for parent in parents],
+            row,
+        )
+    return [*boxes.values(), *bends]
+
+
+def _place(boxes: Sequence[Box]) -> None:
+    """Put each box under its parents, push neighbours apart, and move the row back to the middle."""
+    rows = defaultdict(list)
+    for box in boxes:
+        rows[box.row].append(box)
+    for _, row in sorted(rows.items()):
+        wanted = {box: float(np.mean([parent.x for parent in box.parents] or [0])) for box in row}
+        edge = -np.inf
+        for box in sorted(row, key=wanted.__getitem__):
+            box.x = max(wanted[box], edge + GAP + box.width / 2)
+            edge = box.x + box.width / 2
+        drift = float(np.mean([box.x - wanted[box] for box in row]))
+        for box in row:
+            box.x -= drift
+
+
+def _arrow(start: Box, end: Box) -> str:
+    top, bottom = start.row * ROW + HEIGHT, end.row * ROW
+    middle = (top + bottom) / 2
+    curve = f"M{start.x:.0f} {top}C{start.x:.0f} {middle} {end.x:.0f} {middle} {end.x:.0f} {bottom}"
+    return curve if end.kind else f"{curve}v{HEIGHT}"
+
+
+def _label(box: Box) -> str:
+    colour, y = COLOURS[box.kind], box.row * ROW
+    return (
+        f'<rect x="{box.x - box.width / 2:.0f}" y="{y}" width="{box.width:.0f}" height="{HEIGHT}" '
+        f'rx="6" fill="{colour}" fill-opacity=".15" stroke="{colour}"/><g fill="currentColor">'
+        f'<text x="{box.x:.0f}" y="{y + 15}" font-size="12">{escape(box.title)}</text><text '
+        f'x="{box.x:.0f}" y="{y + 28}" font-size="10" opacity=".7">{escape(box.detail)}</text></g>'
+    )

@@ -1,0 +1,168 @@
+"""``wb.function``: trace once for each kind of call, remember the graph, and replay it."""
+
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+import optree
+
+from workbench.arrays.trees import Tree
+from workbench.tracing.concrete import ConcreteFunction
+from workbench.tracing.graph import Graph
+from workbench.tracing.signatures import Call, differences
+from workbench.tracing.specs import TensorSpec
+from workbench.tracing.tracer import as_operand
+
+MOST_TRACES = 128  # For each function or instance. The one unused for longest goes first.
+
+
+def function(f: Callable[..., Any] | None = None, *, input_signature: Any = None) -> Any:
+    """Trace ``f`` into a graph at its first call with each signature, and replay it after that.
+
+    Arrays and variables become inputs, and Python values are frozen. ``input_signature`` gives a
+    `TensorSpec` for each positional argument but ``self``; there is then one trace for all calls.
+
+    >>> @function
+    ... def fn(a, b):
+    ...     return a + b, a * b
+    >>> fn.get_concrete_function(TensorSpec((None,)), TensorSpec((), name="rate"))
+    fn(a: float32[?], rate: float32[]) → (float32[?], float32[?])
+    """
+    if f is None:
+        return functools.partial(function, input_signature=input_signature)
+    if not callable(f):
+        raise TypeError("wb.function takes a function. Pass specs as input_signature=[...].")
+    if input_signature is not None and not (
+        isinstance(input_signature, list | tuple)
+        and all(isinstance(x, TensorSpec) for x in optree.tree_leaves(input_signature))
+    ):
+        raise ValueError("input_signature must be a list with a TensorSpec for each argument.")
+    return TracedFunction(f, input_signature, Traces())
+
+
+class Traces:
+    """The traces of one function, or of one instance's method, and why each was made."""
+
+    def __init__(self) -> None:
+        self.log: list[str] = []
+        self._made: dict[Any, ConcreteFunction] = {}
+        self._lock = threading.Lock()
+
+    def get(self, call: Call, make: Callable[[], ConcreteFunction]) -> ConcreteFunction:
+        with self._lock:
+            if found := self._made.pop(call.key, None):
+                self._made[call.key] = found
+                return found
+        made = make()  # Outside the lock, since the body may call this function again.
+        with self._lock:
+            reasons = sorted(
+                (differences(dict(k), call.parts) for k in reversed(self._made)), key=len
+            )
+            self.log.append("; ".join(reasons[0]) if reasons else "first call")
+            del self.log[:-1000]
+            if made.graph._reusable:
+                self._made[call.key] = made
+            if len(self._made) > MOST_TRACES:
+                del self._made[next(iter(self._made))]
+        return made
+
+
+class TracedFunction:
+    """What `function` returns."""
+
+    def __init__(self, f: Callable[..., Any], input_signature: Any, traces: Traces) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._f, self._input_signature, self._traces = f, input_signature, traces
+        self._name, self._signature = getattr(f, "__name__", "function"), inspect.signature(f)
+        self._of_instances: dict[int, Traces] = {}
+        self._is_method = False
+
+    @property
+    def trace_log(self) -> list[str]:
+        """Why each trace happened, in order."""
+        return list(self._traces.log)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
+        if self._is_method and args:
+            return self.__get__(args[0])(*args[1:], **kwargs)
+        bound = self._signature.bind(*args, **kwargs)
+        if self._input_signature is not None:
+            return self._call_declared(bound)
+        call = Call(bound)
+        if any(isinstance(x, TensorSpec) for x in call.arrays):
+            raise TypeError(
+                "A TensorSpec has no value to run on. Pass it to get_concrete_function."
+            )
+        return self._concrete(call).graph._run(list(map(as_operand, call.arrays)))
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, any of which may be a `TensorSpec`."""
+        if self._is_method and args:
+            return self.__get__(args[0]).get_concrete_function(*args[1:], **kwargs)
+        if self._input_signature is not None and (args or kwargs):
+            raise TypeError(f"{self._name} has an input_signature, so pass no arguments here.")
+        declared = self._input_signature is not None
+        call = self._declared() if declared else Call(self._signature.bind(*args, **kwargs))
+        call.check_names(self._name)
+        return self._concrete(call)
+
+    def _concrete(self, call: Call) -> ConcreteFunction:
+        def body(*symbols: Any) -> Tree:
+            args, kwargs = call.with_inputs(symbols)
+            return self._f(*args, **kwargs)
+
+        return self._traces.get(
+            call, lambda: ConcreteFunction(self._name, call.specs, Graph(body, call.specs))
+        )
+
+    def _declared(self) -> Call:
+        try:
+            return Call(self._signature.bind(*self._input_signature))
+        except TypeError as error:
+            raise ValueError(
+                f"input_signature does not fit {self._name}{self._signature}: {error}."
+            ) from None
+
+    def _call_declared(self, bound: inspect.BoundArguments) -> Tree:
+        declared, count = self._declared(), len(self._input_signature)
+        bound.apply_defaults()
+        try:
+            structure = optree.tree_structure(tuple(self._input_signature))
+            values = structure.flatten_up_to(bound.args[:count])
+        except ValueError as error:
+            raise ValueError(
+                f"This call does not fit {self._name}'s input_signature: {error}"
+            ) from None
+        rest = Call(
+            self._signature.bind(*self._input_signature, *bound.args[count:], **bound.kwargs)
+        )
+        changed = differences(declared.parts, rest.parts)
+        if changed or any(a is not b for a, b in zip(declared.arrays, rest.arrays, strict=True)):
+            raise ValueError(
+                f"{self._name}'s input_signature fixes every other argument at its default "
+                f"({'; '.join(changed) or 'an array differs'}). Add a TensorSpec for it."
+            )
+        return self._concrete(declared)._fit_and_run(values + declared.arrays[len(values) :])
+
+    # Methods.
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._is_method = not inspect.ismethod(self._f)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> "TracedFunction":
+        if instance is None or inspect.ismethod(self._f):
+            return self
+        if id(instance) not in self._of_instances:
+            try:
+                weakref.finalize(instance, self._of_instances.pop, id(instance), None)
+            except TypeError:
+                raise TypeError(
+                    f"Add '__weakref__' to the __slots__ of {type(instance).__name__}, so that its "
+                    "traces can go when it does."
+                ) from None
+        traces = self._of_instances.setdefault(id(instance), Traces())
+        return TracedFunction(MethodType(self._f, instance), self._input_signature, traces)
