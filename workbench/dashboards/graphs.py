@@ -162,14 +162,16 @@ class Tracing(Dashboard):
         self._source, self._log = text.pane(), text.pane()
         self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS}
         cells = []
-        for name, picture in self._pictures.items():
-            cells.append(cell := pn.Column(picture, sizing_mode="stretch_width"))
+        for (name, picture), width in zip(self._pictures.items(), (190, 280, 460), strict=True):
+            cells.append(
+                cell := pn.Column(picture, styles={"flex": f"1 1 {width}px", "min-width": "0"})
+            )
             if importlib.util.find_spec("onnx"):
                 file = f"{name.lower().replace(' ', '-')}.onnx"
                 cell.append(download(f"{name} as ONNX", file, lambda name=name: self._onnx(name)))
         return pn.Column(
             charts.grid(self._source, self._log, narrowest=380),
-            charts.grid(*cells, narrowest=300),
+            pn.FlexBox(*cells, gap="12px", sizing_mode="stretch_width"),
             sizing_mode="stretch_width",
         )
 

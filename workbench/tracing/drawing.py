@@ -41,7 +41,7 @@ def svg(graph: Graph, names: Sequence[str]) -> str:
     arrows = "".join(_arrow(parent, box) for box in boxes for parent in box.parents)
     return (
         f'<svg role="img" viewBox="{left:.0f} -4 {width:.0f} {height}" width="{width:.0f}" '
-        f'style="max-width: 100%; min-width: {0.7 * width:.0f}px" font-family="monospace" '
+        f'style="max-width: 100%; min-width: {0.6 * width:.0f}px" font-family="monospace" '
         f'text-anchor="middle"><path d="{arrows}" fill="none" stroke="{COLOURS["node"]}"/>'
         f"{''.join(_label(box) for box in boxes if box.kind)}</svg>"
     )

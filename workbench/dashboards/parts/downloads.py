@@ -12,7 +12,6 @@ def download(label: str, filename: str, make: Callable[..., bytes]) -> Any:
         callback=lambda: io.BytesIO(make()),
         filename=filename,
         label=label,
-        variant="outlined",
         size="small",
         margin=(6, 8, 6, 0),
     )
