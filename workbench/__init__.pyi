@@ -3,6 +3,7 @@ from . import data as data
 from . import optim as optim
 from . import plots as plots
 from . import privacy as privacy
+from .checks.checker import assert_gradient as assert_gradient
 from .checks.checker import check_gradient as check_gradient
 from .ops.boxcox.op import box_cox as box_cox
 from .ops.boxcox.op import inverse_box_cox as inverse_box_cox

@@ -6,7 +6,7 @@ from tests.support.servers import running
 from tests.support.tools import program
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     path = program("chromium", "chromium-browser", "google-chrome")
     quiet = ["--disable-background-networking", "--disable-component-update"]
@@ -14,7 +14,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=quiet)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def site(browser):
     with running("workbench.cli", "serve", "--port", "0", "--no-browser") as address:
         yield address

@@ -53,7 +53,7 @@ def test_panel_serve_runs_the_apps(page, free_port):
     with running("panel", "serve", *apps, *options) as address:
         for app in apps:
             page.goto(address + app.stem)
-            assert "right" in page.locator(".verdict").inner_text()
+            assert "Gradient check" in page.locator(".verdict").inner_text()
 
 
 def test_a_preset_and_a_typed_row_reach_the_plots(page, site):
@@ -80,3 +80,14 @@ def test_a_typed_shape_changes_the_graph_and_its_download_runs(page, site):
     model = pytest.importorskip("onnxruntime").InferenceSession(download.value.path())
     inputs = {"w": np.zeros(3, "float32"), "x": np.full((5, 3), 2, "float32")}
     assert model.run(None, inputs)[0] == pytest.approx([2, 2, 2])
+
+
+def test_a_typed_gradient_is_judged_and_a_slider_moves_the_point(page, site):
+    page.goto(f"{site}gradient-check?subject=typed")
+    page.locator(".verdict.right").wait_for()
+    before, after = nudge(page, "x", "good", "numeric")
+    assert after == pytest.approx(np.array(before) * np.exp(0.1))
+    page.locator(".setting-dy input").fill("exp(x) * cos(3*y)")
+    page.keyboard.press("Enter")
+    page.locator(".verdict.wrong").wait_for()
+    assert "too small by a factor of 3" in page.locator(".notice").inner_text()

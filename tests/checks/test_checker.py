@@ -1,9 +1,11 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import workbench as wb
+from benchmarks.gradients import cases
 
 
 def relu(x):
@@ -122,7 +124,7 @@ def test_code_that_writes_to_its_argument_harms_nothing():
 def test_a_wrong_shape_is_said_plainly():
     report = wb.check_gradient(np.sum, np.ones((2, 3)), gradient=np.ones((3, 2)))
     assert report.verdict == "wrong"
-    assert "shape (3, 2)" in report.diagnosis
+    assert "shape: (3, 2)" in report.diagnosis
 
 
 @pytest.mark.parametrize(
@@ -138,3 +140,82 @@ def test_a_wrong_shape_is_said_plainly():
 def test_bad_calls_say_what_to_do(args, options, message):
     with pytest.raises(ValueError, match=message):
         wb.check_gradient(*args, **options)
+
+
+def test_one_bad_entry_among_a_million_is_found_in_little_memory(rng):
+    x = rng.normal(size=10**6)
+    gradient = 2 * x
+    gradient[123_456] += 1
+    tracemalloc.start()
+    report = wb.check_gradient(lambda x: x @ x, x, gradient=gradient)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (report.verdict, report.worst.index) == ("wrong", (123_456,))
+    assert "isolated" in report.diagnosis
+    assert peak < 30 * x.nbytes
+
+
+@pytest.mark.parametrize("size", [5, 3000])
+def test_an_error_as_large_as_the_report_says_it_would_see_is_seen(size, rng):
+    x = rng.normal(size=size)
+    report = wb.check_gradient(lambda x: np.sin(x).sum(), x, gradient=np.cos)
+    assert report.detectable < 1e-5
+    for i in (0, np.abs(x).argmin()):
+        spoiled = np.cos(x) + report.detectable * (np.arange(size) == i)
+        assert wb.check_gradient(lambda x: np.sin(x).sum(), x, gradient=spoiled).verdict == "wrong"
+
+
+def test_generated_gradients_are_all_classified():
+    for case in cases(56, seed=2):
+        verdict = wb.check_gradient(case.f, case.x, gradient=case.gradient).verdict
+        assert verdict == ("right" if case.right else "wrong"), case.label
+
+
+def test_the_curve_falls_with_the_square_of_the_step():
+    steps, gaps = wb.check_gradient(np.exp, 1.0).worst.curve[:4].T
+    np.testing.assert_allclose(gaps, np.e * steps**2 / 6, rtol=1e-3)
+
+
+def test_a_large_array_full_of_kinks_is_a_kink():
+    assert wb.check_gradient(lambda x: np.abs(x).sum(), np.zeros(2000)).verdict == "kink"
+
+
+def test_a_function_that_refuses_float64_is_checked_in_its_own_precision(rng):
+    def f(x):
+        if x.dtype != "float32":
+            raise TypeError("float32 only")
+        return np.sum(np.sin(x))
+
+    for size in (4, 100):
+        x = rng.uniform(0.2, 1, size).astype("float32")
+        report = wb.check_gradient(f, x, gradient=np.cos)
+        assert (report.verdict, "own precision" in report.diagnosis) == ("right", True)
+        assert wb.check_gradient(f, x, gradient=np.sin).verdict == "wrong"
+
+
+@pytest.mark.parametrize("culprit", ["f", "The gradient"])
+def test_an_exception_says_whose_it_is(culprit):
+    def broken(x):
+        raise KeyError("oops")
+
+    f, gradient = (broken, np.cos) if culprit == "f" else (np.sin, broken)
+    with pytest.raises(KeyError, match=f"{culprit} raised this at the given point"):
+        wb.check_gradient(f, 1.0, gradient=gradient)
+
+
+def test_assert_gradient_passes_right_and_kink_only():
+    wb.assert_gradient(np.sin, 1.0)
+    wb.assert_gradient(relu, 0.0, gradient=1.0)
+    for f, words in [(np.sin, "wrong: "), (lambda x: np.nan * x, "inconclusive: .*NaN")]:
+        with pytest.raises(AssertionError, match=words):
+            wb.assert_gradient(f, 1.0, gradient=2.0)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("width", [5, 100])
+def test_a_bias_that_batch_norm_cancels_is_right(dtype, width, rng):
+    def f(x, bias):
+        h = x + bias
+        return np.sum(np.tanh((h - h.mean(0)) / h.std(0)))
+
+    wb.assert_gradient(f, *(rng.normal(size=s).astype(dtype) for s in [(7, width), width]))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from bokeh.models import ColumnDataSource
 
+from workbench.dashboards import GradientCheck
 from workbench.dashboards.parts.settings import Choice, Slider
 from workbench.dashboards.site import DASHBOARDS
 
@@ -25,7 +26,7 @@ SETTINGS = [
 @KINDS
 def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
     dashboard = kind()
-    assert dashboard._result.check.verdict == "right"
+    assert dashboard._result.check.verdict == ("wrong" if kind is GradientCheck else "right")
     assert not dashboard._errors.object
     sources = dashboard.__panel__().get_root().select({"type": ColumnDataSource})
     named = [source for source in sources if source.name]
@@ -37,7 +38,10 @@ def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
 def test_the_printed_python_repeats_the_check(kind):
     result, names = kind()._result, {}
     exec(result.code, names)
-    assert (names["check"].verdict, names["check"].worst) == ("right", result.check.worst)
+    assert (names["check"].verdict, names["check"].worst) == (
+        result.check.verdict,
+        result.check.worst,
+    )
 
 
 @pytest.mark.parametrize(("kind", "name"), SETTINGS)

@@ -7,6 +7,7 @@ import scipy.stats
 
 import workbench as wb
 from workbench.arrays.dtypes import FLOATS, resolution
+from workbench.ops.registry import OPS
 
 
 def printed(dashboard, **names):
@@ -132,3 +133,10 @@ def test_tracing_keeps_names_as_text_and_says_why_it_retraced():
 def test_tracing_names_a_signature_that_does_not_fit(settings, message):
     with pytest.raises(ValueError, match=message):
         wb.dashboards.Tracing(**settings)
+
+
+@pytest.mark.parametrize("subject", ["no bug", "typed", *OPS])
+def test_gradient_check_prints_what_it_checks(subject):
+    view = wb.dashboards.GradientCheck(subject=subject, order=2, dtype="float32")
+    assert view._result.check.verdict == "right"
+    assert printed(view)["check"].max_error == view._result.check.max_error

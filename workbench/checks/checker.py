@@ -1,24 +1,30 @@
-"""The gradient checker: set up the comparison, and leave each array to ``probing``."""
+"""The gradient checker: reduce f to one number, and have each array's gradient probed against it."""
 
-import inspect
-import itertools
+import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-import optree
 
 from workbench.arrays.arguments import check_choice
-from workbench.arrays.devices import Array, beside, to_host
-from workbench.arrays.dtypes import as_floats, dtype_of, is_float, resolution
-from workbench.arrays.trees import Tree, named_leaves
+from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import resolution
+from workbench.arrays.trees import Tree
+from workbench.checks.diagnosis import diagnosed, wrong_shape
+from workbench.checks.engines import engine_for
 from workbench.checks.probing import Leaf, probe
 from workbench.checks.report import Finding, Report, gravest
-from workbench.tracing.derivatives import Argnums, Function, hold_others, vjp
-from workbench.tracing.tracer import as_operand
+from workbench.checks.subject import Subject, blaming
+from workbench.tracing.derivatives import Argnums, Function
 
-# Both take the checked arrays in a list, and give a list of arrays.
-Flat = Callable[[Sequence[Array]], Sequence[Array]]
+# It takes the checked arrays and ``wide=``, and gives a list of arrays.
+Flat = Callable[..., Sequence[Array]]
+
+# A slope that is truly 0, like a bias's before batch norm, is seen only as rounding. It is confirmed
+# if that rounding is small beside this share of the steepest slope in any argument.
+NEGLIGIBLE = 1e-4
 
 
 def check_gradient(
@@ -35,198 +41,198 @@ def check_gradient(
     lies between them) or "inconclusive". Every float argument is checked, unless ``argnums`` picks
     some. An array result is reduced to a number with random weights.
 
-    The gradient is the workbench's own, to ``order`` 1 or 2. For an ``f`` that returns one number,
-    ``gradient`` may instead be your function of the same arguments, or its values, with a tuple for
-    several arguments. ``f`` is then never traced, so it may be any code.
+    The gradient is the workbench's own, to ``order`` 1 or 2; or PyTorch's or JAX's, if the
+    arguments are theirs or ``f`` is a module. For an ``f`` that returns one number, ``gradient`` may
+    instead be your function of the same arguments, or its values, with a tuple for several
+    arguments. ``f`` is then never traced, so it may be any code.
 
-    >>> check_gradient(lambda x: np.sum(x**2), np.array([1.0, 3.0]), gradient=lambda x: x)
-    wrong: At x[1] the gradient says 3, and finite differences say 6.
+    >>> report = check_gradient(lambda x: np.sum(x**2), np.arange(3.0), gradient=lambda x: x)
+    >>> print(*str(report).split(". "), sep=".\\n")
+    wrong: The gradient of x is too small by a factor of 2.
+    At x[2] the gradient says 2, but finite differences say 4.
     """
     check_choice("order", order, (1, 2))
     if order == 2 and gradient is not None:
         raise ValueError(
-            "order=2 checks the workbench's own autodiff. To check a hand-written second "
-            "derivative, pass the first as f and the second as gradient."
+            "order=2 checks autodiff. To check a hand-written second derivative, pass the first "
+            "as f and the second as gradient."
         )
-    rng = np.random.default_rng(rng)
-    if argnums is None:
-        argnums = [i for i, x in enumerate(args) if any(map(_has_gradient, optree.tree_leaves(x)))]
-    positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    of_checked = hold_others(f, positions, args)
-
-    # From here on the checked arrays are one flat list. Integers in their trees stay fixed.
-    everything, structure = optree.tree_flatten(tuple(args[i] for i in positions))
-    checked = [k for k, x in enumerate(everything) if _has_gradient(x)]
-    if not checked:
-        raise ValueError(
-            "No argument holds floats to check. Write 3.0 for 3, or use .astype(float)."
-        )
-    labels = _argument_names(f, len(args))
-    paths = [name for i in positions for name, _ in named_leaves(args[i], labels[i])]
-    names, point = (
-        [paths[k] for k in checked],
-        [as_floats(everything[k], paths[k]) for k in checked],
-    )
-
-    def trees(arrays: Sequence[Array]) -> Any:
-        moved = dict(zip(checked, arrays, strict=True))
-        return structure.unflatten(moved.get(k, x) for k, x in enumerate(everything))
-
-    def outputs(arrays: Sequence[Array]) -> list[Array]:
-        return optree.tree_leaves(of_checked(*trees(arrays)))
-
-    def hand_written(arrays: Sequence[Array]) -> list[Array]:
-        given = gradient
-        if callable(gradient):
-            given = hold_others(gradient, positions, args)(*trees(_copies(arrays)))
-        found = _like_arguments(given, structure, [labels[i] for i in positions])
-        return [found[k] for k in checked]
-
-    with np.errstate(all="ignore"):  # Steps leave f's domain, and that is no news.
-        weights = _weights(outputs(_copies(point)), rng, must_be_scalar=gradient is not None)
-        analytic = _pullback(outputs, weights) if gradient is None else hand_written
-        recomputes = gradient is None or callable(gradient)
-        leaves = _compare(outputs, weights, analytic, names, point, rng, recomputes=recomputes)
+    # Steps leave f's domain, and that is no news.
+    with engine_for(f, args).scope(), np.errstate(all="ignore"):
+        subject, rng = Subject(f, args, argnums), np.random.default_rng(rng)
+        first = _Comparison(subject, subject.results, gradient, rng)
+        leaves = first.findings(subject.names)
         if order == 2 and gravest(leaves.values()).verdict == "right":
-            weights = _weights(point, rng)
-            names = [f"{name} (second order)" for name in names]
-            leaves |= _compare(analytic, weights, _pullback(analytic, weights), names, point, rng)
+            second = _Comparison(subject, first.analytic, None, rng)
+            leaves |= second.findings([f"{name} (second order)" for name in subject.names])
     overall = gravest(leaves.values())
-    return Report(overall.verdict, overall.max_error, overall.worst, overall.diagnosis, leaves)
+    overall = replace(overall, diagnosis=" ".join([overall.diagnosis, *first.notes(overall)]))
+    return Report(**vars(overall), leaves=leaves)
 
 
-def _compare(
-    outputs: Flat,
-    weights: Sequence[Array],
-    analytic: Flat,
-    names: Sequence[str],
-    point: Sequence[Array],
-    rng: np.random.Generator,
-    *,
-    recomputes: bool = True,
-) -> dict[str, Finding]:
-    """Check ``analytic`` as the gradient of Σ weights·outputs."""
-    wide = [x.astype(np.float64) for x in point]
-    first = outputs(_copies(wide))
-    centre, flat_weights = _joined(first), _joined(weights)
-    rounding = max(resolution(as_floats(y, "The result of f").dtype) for y in first)
-    obstacle = None
-    if not np.isfinite(centre).all():
-        obstacle = "The function is NaN or infinite at this point, so it has no slope to compare."
-    elif not np.array_equal(centre, _joined(outputs(_copies(wide)))):
-        obstacle = (
-            "The function gave two results for one input. Fix its random seed, and try again."
-        )
-    elif centre.size == 0:
-        obstacle = "The result is empty, so there is nothing to compare."
-    if obstacle:
-        return dict.fromkeys(names, Finding("inconclusive", np.nan, None, obstacle))
+def assert_gradient(f: Function, *args: Tree, **options: Any) -> None:
+    """`check_gradient` for test suites: it raises if the verdict is "wrong" or "inconclusive".
 
-    native = analytic(point)
-    narrow = any(x.dtype != np.float64 for x in point)
-    precise = analytic(wide) if narrow and recomputes else native
+    >>> assert_gradient(np.sin, 1.0, gradient=np.cos)
+    """
+    __tracebackhide__ = True
+    report = check_gradient(f, *args, **options)
+    if report.verdict in ("wrong", "inconclusive"):
+        raise AssertionError(str(report))
 
-    def check(k: int) -> Finding:
-        name, shape = names[k], point[k].shape
-        if (given := np.shape(native[k])) != shape:
-            mismatch = f"The gradient of {name} has shape {given}, but {name} has shape {shape}."
-            return Finding("wrong", np.inf, None, mismatch)
-        if point[k].size == 0:
-            return Finding(
-                "inconclusive", np.nan, None, f"{name} is empty, so nothing is compared."
+
+class _Comparison:
+    """Checks one gradient of Σ weights·results: the user's if there is one, and else autodiff's."""
+
+    def __init__(
+        self, subject: Subject, results: Flat, gradient: Any, rng: np.random.Generator
+    ) -> None:
+        self.subject, self.results, self.gradient, self.rng = subject, results, gradient, rng
+        with blaming("f"):
+            self.own = list(results(subject.native(subject.point), wide=False))
+        shapes = [subject.engine.to_numpy(y).shape for y in self.own]
+        self.scalar = len(shapes) == 1 and np.prod(shapes[0]) == 1
+        if not shapes or (gradient is not None and not self.scalar):
+            raise ValueError(
+                f"f must return one number, but it returned shapes {shapes}. Return their np.sum."
             )
+        # Signed and of like size. Even one number gets a weight, or a pullback could ignore it unseen.
+        self.weights = [
+            np.asarray(rng.uniform(0.55, 0.95, shape) * rng.choice([-1, 1], shape)).astype(dtype)
+            for shape, dtype in zip(
+                shapes, (subject.engine.to_numpy(y).dtype for y in self.own), strict=True
+            )
+        ]
+        self.cotangent = float(self.weights[0].item()) if self.scalar and gradient is None else 1.0
+        self.flat_weights = np.ones(1) if self.scalar else _joined(self.weights)
+
+        self.wide, self.base = True, [x.astype(np.float64) for x in subject.point]
+        try:
+            self.centre = self._evaluate(self.base)
+        except Exception:  # It refuses float64.
+            self.wide, self.base = False, subject.point
+            self.centre = self._evaluate(self.base)
+
+    def _evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        results = self.results(self.subject.native(arrays), wide=self.wide)
+        return list(map(self.subject.engine.to_numpy, results))
+
+    def analytic(self, arrays: Sequence[Array], *, wide: bool) -> Sequence[Array]:
+        if self.gradient is not None:
+            return self.subject.hand_written(self.gradient, arrays, wide=wide)
+        engine, dtypes = (
+            self.subject.engine,
+            (y.dtype for y in (self.centre if wide else self.weights)),
+        )
+        weights = list(
+            map(engine.from_numpy, map(np.ndarray.astype, self.weights, dtypes), self.own)
+        )
+        return engine.pullback(lambda x: self.results(x, wide=wide), arrays, weights)
+
+    def _claimed(self, arrays: Sequence[np.ndarray], *, wide: bool) -> list[np.ndarray]:
+        found = self.analytic(self.subject.native(arrays), wide=wide)
+        return list(map(self.subject.engine.to_numpy, found))
+
+    def findings(self, names: Sequence[str]) -> dict[str, Finding]:
+        centre, obstacle = _joined(self.centre), None
+        if not np.isfinite(centre).all():
+            obstacle = (
+                "The function is NaN or infinite at this point, so it has no slope to compare."
+            )
+        elif any(not np.array_equal(centre, _joined(self._evaluate(self.base))) for _ in range(3)):
+            obstacle = (
+                "The function gave two results for one input. Fix its seed, or turn off dropout."
+            )
+        elif centre.size == 0:
+            obstacle = "The result is empty, so there is nothing to compare."
+        if obstacle:
+            return dict.fromkeys(names, Finding("inconclusive", obstacle))
+
+        with blaming("The gradient"):
+            native = precise = self._claimed(self.subject.point, wide=False)
+        narrow = any(x.dtype != np.float64 for x in (*self.subject.point, *native))
+        if narrow and self.wide and (self.gradient is None or callable(self.gradient)):
+            with contextlib.suppress(Exception):  # Then there is no more precise one to go by.
+                precise = self._claimed(self.base, wide=True)
+        steepest = _largest(_joined(precise))
+        return {
+            name: self._check(k, name, native[k], precise[k], steepest)
+            for k, name in enumerate(names)
+        }
+
+    def _check(
+        self, k: int, name: str, native: np.ndarray, precise: np.ndarray, steepest: float
+    ) -> Finding:
+        x, centre = self.base[k], _joined(self.centre)
+        if native.shape != x.shape:
+            return wrong_shape(name, native.shape, x.shape)
+        if x.size == 0:
+            return Finding("inconclusive", f"{name} is empty, so there is nothing to compare.")
+        rounding = max(resolution(y.dtype) for y in self.centre)
 
         def change(moved: np.ndarray) -> tuple[float, float]:
-            arrays = _copies(wide)
-            arrays[k] = beside(moved.reshape(shape), wide[k])
+            arrays = [
+                *self.base[:k],
+                moved.reshape(x.shape).astype(x.dtype, copy=False),
+                *self.base[k + 1 :],
+            ]
             try:
-                there = _joined(outputs(arrays))
-            except (ValueError, ArithmeticError):  # The step left f's domain.
+                there = _joined(self._evaluate(arrays))
+                # Results that did not move add no rounding, unless rounding is why none of them did.
+                touched = changed if (changed := there != centre).any() else ~changed
+            except Exception:  # The step left f's domain.
                 return np.nan, np.nan
-            # Results that did not move add no rounding, unless rounding is why none of them did.
-            touched = changed if (changed := there != centre).any() else ~changed
-            size = np.abs(flat_weights * there)[touched].sum()
-            return float(flat_weights @ (there - centre)), float(rounding * size)
+            size = np.abs(self.flat_weights * there)[touched].sum()
+            return float(self.flat_weights @ (there - centre)), float(rounding * size)
 
-        claimed = _joined([native[k]])
-        allowance = _allowance(claimed, _joined([precise[k]]), point[k], native[k], precise[k])
-        return probe(Leaf(name, shape, _joined([wide[k]]), claimed, allowance, change), rng)
+        allowance = _allowance(self.subject.point[k], native, precise, steepest) / abs(
+            self.cotangent
+        )
+        claimed = _joined([native]) / self.cotangent
+        leaf = Leaf(
+            name,
+            x.shape,
+            _joined([x]),
+            claimed,
+            allowance,
+            resolution(x.dtype),
+            NEGLIGIBLE * steepest,
+            change,
+        )
+        return diagnosed(leaf, probe(leaf, self.rng), self.subject.batch_sizes, self.cotangent)
 
-    return {name: check(k) for k, name in enumerate(names)}
+    def notes(self, overall: Finding) -> list[str]:
+        notes = []
+        if overall.verdict == "right" and any(e.index is None for e in overall.entries):
+            notes.append(
+                f"It would have seen an error of {overall.detectable:.0e} in any one entry."
+            )
+        if overall.verdict != "right" and overall.worst and not self.scalar:
+            notes.append("These are slopes of a randomly weighted sum of the results.")
+        if not self.wide:
+            notes.append("f refused float64, so the differences were taken in its own precision.")
+        return notes
 
 
 def _allowance(
-    claimed: np.ndarray, best: np.ndarray, x: Array, native: Array, precise: Array
+    x: np.ndarray, native: np.ndarray, precise: np.ndarray, steepest: float
 ) -> np.ndarray:
     """How far rounding may have moved each entry of the analytic gradient.
 
     Running the same code in float64 shows what a narrower dtype cost. That much is forgiven, up to
     half of the digits: a formula that loses more is at fault.
     """
-    scale = np.max(np.abs(best[np.isfinite(best)]), initial=0)
-    eps = max(resolution(x.dtype), resolution(as_floats(native, "The gradient").dtype))
-    best_eps = eps if precise is native else resolution(as_floats(precise, "The gradient").dtype)
-    measured = np.fmin(2 * np.abs(claimed - best), np.sqrt(eps) * scale)
-    return measured + min(64 * best_eps, np.sqrt(best_eps)) * scale
+    claimed, best = _joined([native]), _joined([precise])
+    eps = max(resolution(x.dtype), resolution(native.dtype))
+    best_eps = eps if precise is native else resolution(precise.dtype)
+    underflow = float(ml_dtypes.finfo(native.dtype).smallest_subnormal)
+    measured = np.fmin(2 * np.abs(claimed - best), np.sqrt(eps) * steepest + 8 * underflow)
+    return measured + min(64 * best_eps, np.sqrt(best_eps)) * _largest(best) + best_eps * steepest
 
 
-def _pullback(outputs: Flat, weights: Sequence[Array]) -> Flat:
-    return lambda arrays: vjp(outputs, list(arrays))[1](list(weights))[0]
+def _largest(x: np.ndarray) -> float:
+    return float(np.max(np.abs(x[np.isfinite(x)]), initial=0))
 
 
-def _weights(
-    results: Sequence[Array], rng: np.random.Generator, *, must_be_scalar: bool = False
-) -> list[Array]:
-    """1 for a single number. Otherwise signed, of like size, and exact even in bfloat16."""
-    results = [as_floats(y, "The result of f") for y in results]
-    if len(results) == 1 and results[0].size == 1:
-        return [np.ones_like(results[0], dtype=np.float64)]
-    if must_be_scalar or not results:
-        raise ValueError(
-            f"f must return one number, but it returned shapes {[y.shape for y in results]}. "
-            "Return their np.sum."
-        )
-    return [
-        beside(rng.integers(64, 128, y.shape) * rng.choice([-1, 1], y.shape) / 128, y)
-        for y in results
-    ]
-
-
-def _like_arguments(given: Any, structure: optree.PyTreeSpec, names: Sequence[str]) -> list[Array]:
-    """A hand-written gradient's arrays, in the order of the arguments' leaves."""
-    candidates = [(given,), given] if len(names) == 1 else [given]
-    if len(names) == 1 and isinstance(given, tuple) and len(given) == 1:
-        candidates.reverse()
-    for candidate in candidates:
-        try:
-            return structure.flatten_up_to(candidate)
-        except ValueError:
-            continue
-    raise ValueError(
-        f"gradient must give one gradient for each checked argument ({', '.join(names)}), in a "
-        "tuple if there are several, each with its argument's structure. To check fewer, pass "
-        "argnums."
-    )
-
-
-def _argument_names(f: Function, count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(f).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = []
-    positional = itertools.takewhile(lambda p: p.kind <= p.POSITIONAL_OR_KEYWORD, parameters)
-    names = [p.name for p in positional]
-    return [names[i] if i < len(names) else f"args[{i}]" for i in range(count)]
-
-
-def _has_gradient(x: Any) -> bool:
-    return is_float(dtype_of(as_operand(x)))
-
-
-def _copies(arrays: Sequence[Array]) -> list[Array]:
-    """The code under check may write to its arguments."""
-    return [x.copy() for x in arrays]
-
-
-def _joined(arrays: Sequence[Array]) -> np.ndarray:
-    return np.concatenate([to_host(x).astype(np.float64).ravel() for x in arrays])
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([x.astype(np.float64).ravel() for x in arrays])

@@ -37,6 +37,7 @@ class Slope:
     value: float
     error: float
     kink: float = 0.0
+    step: float = np.nan  # The best one.
 
 
 @np.errstate(all="ignore")
@@ -65,7 +66,9 @@ def estimate(samples: Samples) -> Slope:
     best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
     kink_errors = _against_neighbours(kinks) + 2 * noise
     is_kink = abs(kinks[best]) > 10 * kink_errors[best]
-    return Slope(float(slopes[best]), float(errors[best]), float(abs(kinks[best])) * is_kink)
+    return Slope(
+        float(slopes[best]), float(errors[best]), float(abs(kinks[best]) * is_kink), steps[best]
+    )
 
 
 def _against_neighbours(values: np.ndarray) -> np.ndarray:

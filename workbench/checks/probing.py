@@ -1,20 +1,22 @@
 """Choose where to look in one array: at every entry if it is small, or else along random directions.
 
 A slope along a random direction is a weighted sum of all the entries, so one wrong entry spoils it.
-Halving the set of entries that move then finds the culprit in a logarithmic number of tries.
+Halving the set of entries that move then finds the culprit in a logarithmic number of tries. An
+array is called wrong only once a single entry, checked alone, is wrong.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.checks.differences import RELATIVE_STEPS, Samples
-from workbench.checks.report import Entry, Finding, Verdict, gravest
+from workbench.checks.differences import RELATIVE_STEPS, Samples, Slope
+from workbench.checks.report import Entry, Finding, gravest
 from workbench.checks.verdicts import judge
 
 EVERY_ENTRY_UP_TO = 64
-MOST_HALVINGS = 200
+FEW = 4  # The search in a large array ends at one more wrong entry than this.
+SAMPLED = 8  # Entries of a large, wrong array that are checked alone, to look for a pattern.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Leaf:
     point: np.ndarray
     analytic: np.ndarray
     allowance: np.ndarray  # The rounding that the analytic gradient is forgiven.
+    resolution: float  # That of the dtype in which f gets the point.
+    negligible: float  # A slope that counts as none, beside the steepest of any array.
     # Takes another point, and gives how much f differs there and the rounding in that difference.
     change: Callable[[np.ndarray], tuple[float, float]]
 
@@ -35,19 +39,48 @@ def probe(leaf: Leaf, rng: np.random.Generator) -> Finding:
     size = leaf.point.size
     if size <= EVERY_ENTRY_UP_TO:
         return gravest(_at_entry(leaf, i) for i in range(size))
-    findings, suspects = [], [np.arange(size)]
-    for _ in range(MOST_HALVINGS):
+    findings: list[Finding] = []
+    suspects, wrong = [np.arange(size)], 0
+    for _ in range(int(np.clip(5e6 // size, 6, 200))):
         entries = suspects.pop()
         if len(entries) == 1:
-            findings.append(_at_entry(leaf, int(entries[0])))
-        elif (finding := _along_directions(leaf, entries, rng)).verdict == "right":
-            findings.append(finding)
+            found = _at_entry(leaf, entries[0])
         else:
-            suspects += np.array_split(entries, 2)[::-1]
-        if not suspects or (findings and findings[-1].verdict == "wrong"):
-            return gravest(findings)
-    unsettled = f"Too many entries of {leaf.name} are at a kink or lost in rounding to settle all."
-    return gravest([*findings, Finding("inconclusive", np.inf, None, unsettled)])
+            found, culprit = _along_directions(leaf, entries, rng)
+            if culprit is not None and (alone := _at_entry(leaf, culprit)).verdict == "wrong":
+                found = alone
+                suspects.append(entries[entries != culprit])
+            elif found.verdict != "right":
+                suspects += np.array_split(entries, 2)[::-1]
+                doubt = found
+                continue
+        findings.append(found)
+        if found.verdict == "wrong" and (wrong := wrong + 1) == 1:
+            others = np.setdiff1d(rng.integers(size, size=SAMPLED), _flat(leaf, found))
+            findings += [_at_entry(leaf, i, near=found) for i in others]
+            suspects = [rest for part in suspects if len(rest := part[~np.isin(part, others)])]
+            wrong = sum(f.verdict == "wrong" for f in findings)
+        if not suspects or wrong > FEW:
+            break
+    if not suspects:
+        return gravest(findings)
+    if wrong:
+        return replace(gravest(findings), detectable=np.inf)
+    return gravest([*findings, _unsettled(leaf, doubt)])
+
+
+def _unsettled(leaf: Leaf, doubt: Finding) -> Finding:
+    if doubt.verdict == "kink":
+        words = (
+            f"Many entries of {leaf.name} are at a kink, and a small error could hide among them."
+        )
+        return Finding("kink", words, doubt.worst, doubt.max_error)
+    words = f"Too many entries of {leaf.name} are at a jump or lost in rounding to settle them all."
+    return Finding("inconclusive", words, doubt.worst, doubt.max_error)
+
+
+def _flat(leaf: Leaf, finding: Finding) -> int:
+    return int(np.ravel_multi_index(finding.entries[0].index or (), leaf.shape))
 
 
 def _scales(x: np.ndarray) -> np.ndarray:
@@ -58,8 +91,8 @@ def _scales(x: np.ndarray) -> np.ndarray:
 
 def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.ndarray) -> Samples:
     x = leaf.point[entries]
-    magnitude = np.abs(np.where(np.isfinite(x), x, 0))
-    steps = steps[steps >= 16 * np.max(np.spacing(magnitude) / np.abs(direction))]
+    spacing = leaf.resolution * np.where(x == 0, 0, _scales(x))
+    steps = steps[steps >= (16 if len(x) > 1 else 2) * np.max(spacing / np.abs(direction))]
     results = np.empty((len(steps), 2, 2))
     for k, step in enumerate(steps):
         for side, sign in enumerate((1, -1)):
@@ -69,51 +102,89 @@ def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.nd
     return Samples(steps, results[:, 0, 0], results[:, 1, 0], results[:, :, 1].max(axis=1))
 
 
-def _at_entry(leaf: Leaf, i: int) -> Finding:
+def _at_entry(leaf: Leaf, i: int, near: Finding | None = None) -> Finding:
+    """Check one entry. ``near`` is another, whose best steps may save a long sweep."""
     # f may vary on the scale of the entry, as log does, or on the scale of 1, as sin does.
-    scale, entries = _scales(leaf.point[i]), np.array([i])
-    scale = 4.0 ** np.floor(np.log2(scale) / 2)
+    scale = 4.0 ** np.floor(np.log2(_scales(leaf.point[i])) / 2)
     steps = np.union1d(scale * RELATIVE_STEPS, RELATIVE_STEPS)[::-1]
-    analytic = float(leaf.analytic[i])
-    verdict, slope = judge(_sample(leaf, entries, np.ones(1), steps), analytic, leaf.allowance[i])
+    if near and leaf.point.size > 100_000:
+        steps = steps[1:8]
     index = tuple(map(int, np.unravel_index(i, leaf.shape)))
-    return _finding(verdict, Entry(leaf.name, index, analytic, slope.value), slope.kink)
+    samples = _sample(leaf, np.array([i]), np.ones(1), steps)
+    return _finding(leaf, index, samples, float(leaf.analytic[i]), leaf.allowance[i])[0]
 
 
-def _along_directions(leaf: Leaf, entries: np.ndarray, rng: np.random.Generator) -> Finding:
-    """Two tries: one moves each entry by its own scale, and one moves small entries as far as 1."""
+def _along_directions(
+    leaf: Leaf, entries: np.ndarray, rng: np.random.Generator
+) -> tuple[Finding, int | None]:
+    """Two tries: one moves each entry by its own scale, and one moves small entries as far as 1.
+
+    If a try finds a wrong slope, the entry that is most likely at fault comes back too.
+    """
+    if not (finite := np.isfinite(leaf.analytic[entries])).all():
+        return Finding("inconclusive", "The gradient is not finite."), entries[~finite][0]
     scales, findings = _scales(leaf.point[entries]), []
     for reach in (scales, np.maximum(scales, 1)):
         # Unequal weights of few bits: errors cannot cancel by symmetry, and x + h·d stays exact.
-        weights = rng.integers(512, 1024, len(entries)) * rng.choice([-1, 1], len(entries)) / 1024
+        top = 1024 if leaf.resolution < 1e-10 else 16
+        weights = (
+            rng.integers(top // 2, top, len(entries)) * rng.choice([-1, 1], len(entries)) / top
+        )
         direction = reach * weights
-        with np.errstate(all="ignore"):
-            analytic = float(leaf.analytic[entries] @ direction)
+        analytic = float(leaf.analytic[entries] @ direction)
         allowance = float(np.linalg.norm(leaf.allowance[entries] * direction))
         samples = _sample(leaf, entries, direction, RELATIVE_STEPS)
-        verdict, slope = judge(samples, analytic, allowance)
-        findings.append(
-            _finding(verdict, Entry(leaf.name, None, analytic, slope.value), slope.kink)
-        )
+        finding, slope = _finding(leaf, None, samples, analytic, allowance)
+        if finding.verdict == "wrong":
+            return finding, _narrow_down(leaf, entries, direction, slope.step)
+        findings.append(replace(finding, detectable=finding.detectable / np.abs(direction).min()))
     if findings[0].verdict == "right" and findings[1].verdict == "inconclusive":
-        return findings[0]  # The longer reach left f's domain.
-    return gravest(findings)
+        return findings[0], None  # The longer reach left f's domain.
+    return replace(gravest(findings), detectable=min(f.detectable for f in findings)), None
 
 
-def _finding(verdict: Verdict, entry: Entry, kink: float) -> Finding:
-    gap = abs(entry.analytic - entry.numeric)
-    both = f"the gradient says {entry.analytic:.9g}, and finite differences say {entry.numeric:.9g}"
-    sides = f"{entry.numeric - kink:.6g} on one side and {entry.numeric + kink:.6g} on the other"
+def _narrow_down(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, step: float) -> int:
+    """Follow the half that holds more of the gap. Gaps add up, so only one half needs measuring."""
+
+    def gap(part: slice) -> float:
+        slopes = _sample(leaf, entries[part], direction[part], np.array([step])).central
+        return float(leaf.analytic[entries[part]] @ direction[part] - slopes.sum())
+
+    total = gap(slice(None))
+    while len(entries) > 1:
+        first = gap(half := slice(len(entries) // 2))
+        if abs(first) < abs(total - first):
+            half, first = slice(half.stop, None), total - first
+        entries, direction, total = entries[half], direction[half], first
+    return int(entries[0])
+
+
+def _finding(
+    leaf: Leaf, index: tuple[int, ...] | None, samples: Samples, analytic: float, allowance: float
+) -> tuple[Finding, Slope]:
+    verdict, slope, tolerance = judge(samples, analytic, allowance, leaf.negligible)
+    curve = np.column_stack([samples.steps, np.abs(samples.central - analytic)])
+    entry = Entry(leaf.name, index, analytic, slope.value, verdict, tolerance, curve)
+    low, high = slope.value - slope.kink, slope.value + slope.kink
+    sides = f"{low:.6g} on one side and {high:.6g} on the other"
     if verdict == "right":
-        diagnosis = "The gradient agrees with finite differences."
+        words = "The gradient agrees with finite differences."
     elif verdict == "kink":
-        diagnosis = f"At {entry} the slope is {sides}. The gradient lies between them."
-    elif verdict == "wrong" and kink:
-        diagnosis = f"At {entry} the gradient says {entry.analytic:.9g}, but the slope is {sides}."
+        words = f"At {entry} the slope is {sides}. The gradient lies between them."
     elif verdict == "wrong":
-        diagnosis = f"At {entry} {both}."
-    elif np.isnan(entry.numeric):
-        diagnosis = f"The function is not finite on both sides of {entry}. Check further inside."
+        # As many digits as it takes to show the gap.
+        digits = int(np.clip(3 - np.log10(entry.error / (abs(slope.value) or 1)), 6, 15))
+        truth = (
+            f"the slope is {sides}"
+            if slope.kink
+            else f"finite differences say {slope.value:.{digits}g}"
+        )
+        words = f"At {entry} the gradient says {analytic:.{digits}g}, but {truth}."
+    elif np.isnan(slope.value):
+        words = f"The function fails or is not finite on one side of {entry}. Check further inside."
     else:
-        diagnosis = f"At {entry} a jump, or the function's own rounding, hides the slope."
-    return Finding(verdict, np.inf if np.isnan(gap) else gap, entry, diagnosis)
+        words = f"At {entry} a jump, or the function's own rounding, hides the slope."
+    # An error must be larger than the tolerance plus the gap that is already there.
+    return Finding(
+        verdict, words, entry, entry.error, 2 * (tolerance + slope.kink), (entry,)
+    ), slope

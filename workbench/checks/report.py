@@ -2,8 +2,10 @@
 
 import html
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+import numpy as np
 
 Verdict: TypeAlias = Literal["right", "kink", "inconclusive", "wrong"]
 SEVERITY: tuple[Verdict, ...] = ("right", "kink", "inconclusive", "wrong")
@@ -17,13 +19,20 @@ class Entry:
     index: tuple[int, ...] | None
     analytic: float
     numeric: float
+    verdict: Verdict
+    tolerance: float  # The largest gap that rounding and the differences' own error explain.
+    # Rows of a step, and the gap between the analytic slope and a central difference with that step.
+    curve: np.ndarray = field(compare=False, repr=False)
+
+    @property
+    def error(self) -> float:
+        gap = abs(self.analytic - self.numeric)
+        return np.inf if np.isnan(gap) else gap
 
     def __str__(self) -> str:
         if self.index is None:
             return f"{self.argument} along a random direction"
-        return (
-            f"{self.argument}[{', '.join(map(str, self.index))}]" if self.index else self.argument
-        )
+        return self.argument + (f"[{', '.join(map(str, self.index))}]" if self.index else "")
 
 
 @dataclass(frozen=True)
@@ -31,38 +40,53 @@ class Finding:
     """The outcome for one array."""
 
     verdict: Verdict
-    max_error: float  # The largest gap between an analytic and a numeric derivative.
-    worst: Entry | None  # The entry behind the verdict, if anything could be compared.
     diagnosis: str
+    worst: Entry | None = None  # The entry behind the verdict, if anything could be compared.
+    max_error: float = np.nan  # The largest gap between an analytic and a numeric derivative.
+    detectable: float = np.inf  # An error of this size in any one entry would have been seen.
+    entries: tuple[Entry, ...] = field(default=(), repr=False)  # All that were compared.
 
 
 @dataclass(frozen=True, repr=False)
 class Report(Finding):
     """The outcome of a check: that of its worst array, with all of them in ``leaves``."""
 
-    leaves: dict[str, Finding]
+    leaves: dict[str, Finding] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         lines = [f"{self.verdict}: {self.diagnosis}"]
-        if len(self.leaves) > 1:
-            lines += [f"  {name}: {leaf.verdict}" for name, leaf in self.leaves.items()]
+        for name, leaf in self.leaves.items() if len(self.leaves) > 1 else ():
+            more = leaf.verdict != "right" and leaf.diagnosis not in self.diagnosis
+            lines.append(f"  {name}: {leaf.verdict}" + f". {leaf.diagnosis}" * more)
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><td>{html.escape(name)}</td><td>{leaf.verdict}</td>"
-            f"<td>{leaf.max_error:.1e}</td></tr>"
-            for name, leaf in self.leaves.items()
-        )
-        return (
-            f"<p><b>{self.verdict}</b>: {html.escape(self.diagnosis)}</p><table>"
-            f"<tr><th>Argument</th><th>Verdict</th><th>Largest gap</th></tr>{rows}</table>"
-        )
+        return f"<p><b>{self.verdict}</b>: {html.escape(self.diagnosis)}</p>{self._table()}"
+
+    def _table(self) -> str:
+        def row(tag: str, *cells: str) -> str:
+            opened = f'<{tag} style="text-align: left; padding: 2px 12px 2px 0">'
+            return f"<tr>{''.join(f'{opened}{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        rows = [row("th", "Argument", "Verdict", "Largest gap", "Would see", "")]
+        for name, leaf in self.leaves.items():
+            numbers = (
+                f"{x:.0e}" if np.isfinite(x) else "" for x in (leaf.max_error, leaf.detectable)
+            )
+            note = (
+                ""
+                if leaf.verdict == "right" or leaf.diagnosis in self.diagnosis
+                else leaf.diagnosis
+            )
+            rows.append(row("td", name, leaf.verdict, *numbers, note))
+        return f"<table>{''.join(rows)}</table>"
 
 
 def gravest(findings: Iterable[Finding]) -> Finding:
-    """The finding with the gravest verdict, carrying the largest error of them all."""
+    """The finding with the gravest verdict, carrying the entries and the largest figures of all."""
     findings = list(findings)
-    first = max(findings, key=lambda f: (SEVERITY.index(f.verdict), f.max_error))
+    first = max(findings, key=lambda f: (SEVERITY.index(f.verdict), np.nan_to_num(f.max_error)))
     errors = [f.max_error for f in findings if f.worst is not None] or [first.max_error]
-    return Finding(first.verdict, max(errors), first.worst, first.diagnosis)
+    entries = tuple(entry for f in findings for entry in f.entries)
+    detectable = max(f.detectable for f in findings)
+    return Finding(first.verdict, first.diagnosis, first.worst, max(errors), detectable, entries)

@@ -10,6 +10,7 @@ import panel as pn
 
 from workbench.dashboards.boxcox import BoxCox
 from workbench.dashboards.crossentropy import CrossEntropy
+from workbench.dashboards.gradientcheck import GradientCheck
 from workbench.dashboards.graphs import Tracing
 from workbench.dashboards.optimizers import Optimizers
 from workbench.dashboards.parts import shell
@@ -39,6 +40,10 @@ DASHBOARDS: dict[type[Dashboard], str] = {
               opacity=".7"/><g fill="{ORANGE}"><circle cx="45" cy="100" r="6"/>
         <circle cx="95" cy="12" r="6"/><circle cx="145" cy="100" r="6"/>
         <circle cx="195" cy="100" r="6"/></g>""",
+    GradientCheck: f"""
+        <path d="M20 20H220" stroke="{ORANGE}" stroke-dasharray="6 5"/>
+        <path d="M20 40L38 58L52 52L70 76L86 72L104 98L220 30" stroke="{GREEN}" stroke-width="3"
+              stroke-linejoin="round"/><circle cx="104" cy="98" r="6" fill="{BLUE}"/>""",
     Tracing: f"""
         <path d="M70 24L120 44M170 24L120 44M120 64V86" stroke="{GREY}"/>
         <g fill-opacity=".25"><g fill="{BLUE}" stroke="{BLUE}">
@@ -52,7 +57,7 @@ HOME_STYLE = f"""
 main {{ max-width: 1040px; margin: 40px auto 0; }}
 h1 {{ font-size: 32px; line-height: 1.2; margin: 0 0 12px; }}
 p {{ font-size: 16px; line-height: 1.5; margin: 0; opacity: .8; max-width: 46em; }}
-.cards {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(230px, 1fr)); gap: 20px;
+.cards {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 20px;
           margin: 32px 0; }}
 a {{ border: 1px solid {GREY}55; border-radius: 12px; padding: 20px; color: inherit !important;
      text-decoration: none !important; }}

@@ -125,6 +125,16 @@ class Dashboard(pn.viewable.Viewer):
     def _draw(self, result: Any) -> None:
         raise NotImplementedError
 
+    def _unused(self) -> set[str]:
+        """The settings that mean nothing beside the others' present values. Their controls hide."""
+        return set()
+
+    def _verdict_line(self, result: Result) -> str:
+        report = result.check
+        agreed = f"{result.checked} is within {report.max_error:.0e} of finite differences."
+        detail = agreed if report.verdict == "right" else report.diagnosis
+        return text.verdict_line(report.verdict, f"{detail} {result.ran}")
+
     # Settings.
 
     @classmethod
@@ -192,6 +202,8 @@ class Dashboard(pn.viewable.Viewer):
     def _show_settings(self) -> None:
         for name, show in self._showers.items():
             show(getattr(self, name))
+        for name, widget in zip(self._names(), self._controls[1:], strict=True):
+            widget.visible = name not in self._unused()
         link = self._link()
         matching = (
             name
@@ -228,7 +240,7 @@ class Dashboard(pn.viewable.Viewer):
             self._draw(result)
             self._result = result
             self._notice.object = text.paragraph(result.notice, "notice")
-            self._check.object = text.check_line(result.check, result.checked, result.ran)
+            self._check.object = self._verdict_line(result)
             self._footnote.object = text.paragraph(result.footnote, "quiet")
             self._code.object = text.code_block(result.code)
 

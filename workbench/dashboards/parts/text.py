@@ -4,7 +4,6 @@ from html import escape
 
 import panel as pn
 
-from workbench.checks.report import Report
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
 
 STYLE = f"""
@@ -44,13 +43,10 @@ def errors(sentences: list[str]) -> str:
     return "".join(f'<p class="error" role="alert">{escape(words)}</p>' for words in sentences)
 
 
-def check_line(report: Report, subject: str, ran: str) -> str:
-    """The verdict of the live gradient check, what it checked, and what ran."""
-    detail = f"{subject} is within {report.max_error:.0e} of finite differences."
-    detail = detail if report.verdict == "right" else report.diagnosis
+def verdict_line(verdict: str, detail: str) -> str:
     return (
-        f'<span class="verdict {report.verdict}">Gradient check: {report.verdict}</span>'
-        f'<span class="quiet">{escape(detail)} {escape(ran)}</span>'
+        f'<span class="verdict {verdict}">Gradient check: {verdict}</span>'
+        f'<span class="quiet">{escape(detail)}</span>'
     )
 
 

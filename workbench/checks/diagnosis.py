@@ -1,0 +1,83 @@
+"""Name the slip behind a wrong gradient, if one of the usual ones explains every entry compared."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.checks.probing import FEW, Leaf
+from workbench.checks.report import Finding
+
+
+def diagnosed(
+    leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotangent: float
+) -> Finding:
+    """The finding, with the pattern's sentence in front. Where none fits, nothing is guessed."""
+    if finding.verdict != "wrong":
+        return finding
+    pattern = _pattern(leaf, finding, batch_sizes, cotangent)
+    return replace(finding, diagnosis=f"{pattern} {finding.diagnosis}") if pattern else finding
+
+
+def wrong_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> Finding:
+    words = f"The gradient of {name} has the wrong shape: {found}, where {name} has {wanted}."
+    if found == wanted[::-1]:
+        words += " It is transposed."
+    elif found[len(found) - len(wanted) :] == wanted:
+        words += " Sum it over its leading axes."
+    return Finding("wrong", words, max_error=np.inf)
+
+
+def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotangent: float) -> str:
+    entries = [
+        e for e in finding.entries if e.index is not None and e.verdict in ("right", "wrong")
+    ]
+    flat = [np.ravel_multi_index(e.index or (), leaf.shape) for e in entries]
+    claimed, true, tolerance = np.array([(e.analytic, e.numeric, e.tolerance) for e in entries]).T
+    tolerance = (
+        tolerance + leaf.allowance.max()
+    )  # A repair may move one entry's rounding to another.
+    wrong, subject = [e for e in entries if e.verdict == "wrong"], f"The gradient of {leaf.name}"
+
+    def explains(repaired: np.ndarray, slack: float = 1) -> bool:
+        """Whether the repair mends every entry, and by far more than the tolerance alone could."""
+        left = np.abs(repaired - true)
+        return bool(
+            (left <= 2 * slack * tolerance).all() and left.max() < np.abs(claimed - true).max() / 20
+        )
+
+    def fit(x: np.ndarray, y: np.ndarray) -> float:
+        """The multiple of x that is nearest to y, trusting each entry as far as it deserves."""
+        x, y = x / (tolerance + 1e-300), y / (tolerance + 1e-300)
+        return float((x / abs(x).max()) @ y / ((x / abs(x).max()) @ x))
+
+    if not np.isfinite(claimed).all():
+        return f"{subject} holds NaN or an infinity, where the function has a slope."
+    if not leaf.analytic.any():
+        return f"{subject} is zero, but the function depends on it."
+    if explains(-claimed):
+        return f"{subject} has the wrong sign."
+    square = len(leaf.shape) > 1 and leaf.shape[-1] == leaf.shape[-2]
+    if square and explains(leaf.analytic.reshape(leaf.shape).swapaxes(-1, -2).ravel()[flat]):
+        return f"{subject} is transposed."
+
+    factor = fit(true, claimed)
+    if factor and explains(claimed / factor, slack := max(1, 1 / abs(factor))):
+        times = max(abs(factor), 1 / abs(factor))
+        whole = round(times) if explains(claimed / factor * times / round(times), slack) else None
+        if cotangent != 1 and explains(claimed * cotangent, 2):
+            return f"{subject} ignores its incoming gradient, which the pullback must multiply by."
+        if len(wrong) > 1 or whole:  # Any one number is some multiple of another.
+            words = f"{subject} is too {'large' if abs(factor) > 1 else 'small'} by a factor of {times:.7g}"
+            words += ", which is the batch size" * (whole != 1 and whole in batch_sizes)
+            return words + ", and has the wrong sign" * (factor < 0) + "."
+
+    strength = fit(leaf.point[flat], true - claimed)
+    if len(wrong) > 1 and explains(claimed + strength * leaf.point[flat]):
+        return (
+            f"{subject} lacks the term {strength:.4g}·{leaf.name}, as from a forgotten regulariser."
+        )
+    settled = np.isfinite(finding.detectable)
+    if settled and len(wrong) <= min(FEW, leaf.point.size // 4):
+        return f"{subject} is right but for isolated entries: {', '.join(map(str, wrong))}."
+    return ""

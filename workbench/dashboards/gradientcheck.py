@@ -1,0 +1,228 @@
+"""/gradient-check: a verdict on a planted bug, an op or a typed gradient, with the evidence for it."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from html import escape
+from typing import ClassVar
+
+import numpy as np
+import panel as pn
+
+import workbench as wb
+from workbench.checks import planted
+from workbench.checks.report import Report
+from workbench.dashboards.parts import charts, precision, text
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
+from workbench.dashboards.parts.settings import Choice, Slider, Text, evenly
+from workbench.ops.registry import OPS
+from workbench.plots.palette import BLUE, GREEN, GREY, RED
+from workbench.studies.formulas import parse
+
+TYPED = "typed"
+FLOOR = 1e-17  # Where a gap of zero is drawn.
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientCheckResult(Result):
+    source: str
+
+
+class GradientCheck(Dashboard):
+    """Check a ``subject``: "bug 1" to "bug 8", "no bug", an op's name, or "typed".
+
+    A typed subject is ``f`` of x and y, with its derivatives ``dx`` and ``dy``, at ``x`` and ``y``.
+    An op is checked to ``order`` 1 or 2 on a ``backend``. All of them take a ``dtype``.
+    """
+
+    _route, _title = "gradient-check", "Gradient check"
+    _summary = (
+        "Find the bug in a backward pass, or type a derivative of your own. See the evidence "
+        "behind each verdict, and why no single step size is right."
+    )
+    _formula = (
+        r"\frac{f(x + h) - f(x - h)}{2h} = f'(x) + \underbrace{\tfrac{1}{6} f'''(x)\,h^2}_{\text{curvature}}"
+        r" + \underbrace{O(\epsilon\,f / h)}_{\text{rounding}}"
+    )
+    _presets: ClassVar = {
+        "No step is right for all": Preset(
+            "The gradient is right, yet the gap depends on the step: curvature spoils large steps, "
+            "and rounding spoils small ones. The checker looks at the bottom of the V.",
+            subject=TYPED,
+        ),
+        "A kink is not a bug": Preset(
+            "At x = 0 the slope is 0 on one side and y on the other. Any value between is fine.",
+            subject=TYPED, f="maximum(x, 0) * y", dx="0", dy="maximum(x, 0)", x=0.0,
+        ),
+        "Small is not zero": Preset(
+            "A fixed tolerance of 1e-5 would pass this zero gradient. Judged against the error of "
+            "the differences themselves, it is plainly wrong.",
+            subject=TYPED, f="1e-6 * sin(x * y)", dx="0", dy="0",
+        ),
+        "Rounding hides the answer": Preset(
+            "Beside 1e20, a float cannot show a change of 1. With no evidence, there is no verdict.",
+            subject=TYPED, f="1e20 + x + y", dx="1", dy="1",
+        ),
+        "A bug with no pattern": Preset(
+            "No usual slip fits, but W2 is right while W1 and b1 are wrong. So look at the one line "
+            "that both of them, and only they, depend on.",
+            subject="bug 5",
+        ),
+    }  # fmt: skip
+
+    subject = Choice(
+        "Subject",
+        {name: f"network, {name}" for name in planted.BUGS}
+        | {TYPED: "your own formula"}
+        | {name: name for name in OPS},
+    )
+    f = Text("exp(x) * sin(3*y)", "f(x, y)")
+    dx = Text("exp(x) * sin(3*y)", "∂f/∂x")
+    dy = Text("3 * exp(x) * cos(3*y)", "∂f/∂y")
+    x = Slider(0.5, "At x", evenly(-3, 3, 0.1))
+    y = Slider(1.0, "At y", evenly(-3, 3, 0.1))
+    order = Slider(1, "Order", (1, 2))
+    backend = precision.backend_choice()
+    dtype = precision.dtype_choice()
+
+    def _unused(self) -> set[str]:
+        typed, of_ops = {"f", "dx", "dy", "x", "y"}, {"order", "backend"}
+        return of_ops if self.subject == TYPED else typed if self.subject in OPS else typed | of_ops
+
+    @classmethod
+    def _compute(cls, values: Values) -> GradientCheckResult:
+        v, began = values, time.perf_counter()
+        run = _typed if v.subject == TYPED else _op if v.subject in OPS else _network
+        report, source, call = run(v)
+        seconds = time.perf_counter() - began
+        head = precision.imports(v if v.subject in OPS else Values(**vars(v) | {"backend": ""}))
+        return GradientCheckResult(
+            source=source,
+            notice=report.diagnosis,
+            check=report,
+            checked="The gradient",
+            ran=f"Comparing {len(report.entries)} derivatives took {1000 * seconds:.0f} ms.",
+            footnote="A gap above its grey mark is more than rounding and curvature can explain.",
+            code=f"{head}\n\n{source}\n\ncheck = wb.check_gradient({call})\nprint(check)",
+        )
+
+    def _verdict_line(self, result: Result) -> str:
+        return text.verdict_line(result.check.verdict, result.ran)  # The diagnosis is the notice.
+
+    def _build(self) -> pn.viewable.Viewable:
+        self._points = {
+            name: charts.source(name, "k analytic numeric gap tolerance")
+            for name in ("good", "bad")
+        }
+        self._diagonal, self._curve = (
+            charts.source("diagonal", "x"),
+            charts.source("curve", "step gap"),
+        )
+        against = charts.chart(
+            "Analytic against numeric", "finite differences", "the gradient", height=270
+        )
+        against.line("x", "x", color=GREY, line_dash="dashed", source=self._diagonal)
+        self._where = where = charts.chart(
+            "Where the error lies", "entries, by array", "gap", log="y", height=270
+        )
+        marks = {}
+        for name, label, colour, marker in (
+            ("good", "agrees", BLUE, "circle"),
+            ("bad", "does not", RED, "x"),
+        ):
+            on = {
+                "source": self._points[name],
+                "marker": marker,
+                "size": 8,
+                "color": colour,
+                "line_width": 2,
+            }
+            marks[label] = against.scatter("numeric", "analytic", **on)
+            where.scatter(
+                "k", "tolerance", marker="dash", color=GREY, size=8, source=self._points[name]
+            )
+            where.scatter("k", "gap", **on)
+        charts.add_legend(against, marks)
+        where.xgrid.visible = False
+        self._steps = steps = charts.chart("", "step h", "gap", log="xy", height=270)
+        steps.line("step", "gap", color=GREEN, width=2, source=self._curve)
+        steps.scatter("step", "gap", color=GREEN, size=6, source=self._curve)
+        self._source, self._table = text.pane(), text.pane()
+        return pn.Column(
+            charts.grid(against, steps, where),
+            charts.grid(self._source, self._table, narrowest=440),
+            sizing_mode="stretch_width",
+        )
+
+    def _draw(self, result: GradientCheckResult) -> None:
+        report, entries = result.check, result.check.entries
+        table = np.array([(e.analytic, e.numeric, e.error, e.tolerance) for e in entries]).reshape(
+            -1, 4
+        )
+        owners = [e.argument for e in entries]
+        names = list(dict.fromkeys(owners))
+        k = np.arange(len(entries)) + 3 * np.array([names.index(owner) for owner in owners])
+        bad = np.array([e.verdict != "right" for e in entries], bool)
+        for name, chosen in (("good", ~bad), ("bad", bad)):
+            analytic, numeric, gap, tolerance = table[chosen].T
+            columns = {"gap": np.fmax(gap, FLOOR), "tolerance": np.fmax(tolerance, FLOOR)}
+            charts.fill(
+                self._points[name], k=k[chosen], analytic=analytic, numeric=numeric, **columns
+            )
+        middles = {float(k[np.array(owners) == name].mean()): name for name in names}
+        self._where.xaxis.ticker = list(middles)
+        self._where.xaxis.major_label_overrides = {
+            at: name.replace(" (second order)", "″") for at, name in middles.items()
+        }
+        slopes = np.append(table[:, :2][np.isfinite(table[:, :2])], 0)
+        charts.fill(self._diagonal, x=[slopes.min(), slopes.max()])
+        worst = report.worst or next(iter(entries), None)
+        curve = worst.curve if worst else np.empty((0, 2))
+        charts.fill(self._curve, step=curve[:, 0], gap=np.maximum(curve[:, 1], FLOOR))
+        self._steps.title.text = (
+            f"Gap by step size, at {worst}" if worst else "Nothing was compared"
+        )
+        self._source.object = f"<h3>The code under check</h3><pre>{escape(result.source)}</pre>"
+        self._table.object = f"<h3>Array by array</h3>{report._table()}"
+
+
+def _network(v: Values) -> tuple[Report, str, str]:
+    source, names = planted.network(v.subject)
+    point = [x.astype(v.dtype) for x in names["point"]]
+    report = wb.check_gradient(names["loss"], *point, gradient=names["gradient"])
+    return report, source, f"loss, *(x.astype({v.dtype!r}) for x in point), gradient=gradient"
+
+
+def _typed(v: Values) -> tuple[Report, str, str]:
+    f, dx, dy = (parse(getattr(v, name), name) for name in ("f", "dx", "dy"))
+    source = (
+        f"def f(x, y):\n    return {f.code}\n\ndef gradient(x, y):\n    return {dx.code}, {dy.code}"
+    )
+    point = np.array([v.x, v.y], v.dtype)
+    report = wb.check_gradient(f, *point, gradient=lambda x, y: (dx(x, y), dy(x, y)))
+    return report, source, f"f, *np.array([{v.x}, {v.y}], {v.dtype!r}), gradient=gradient"
+
+
+def _op(v: Values) -> tuple[Report, str, str]:
+    op = OPS[v.subject]
+    options = {"backend": precision.backend_of(v)} if op.fused else {}
+    args = [
+        x if x.dtype.kind == "i" else np.where(abs(x) < 1e-3, x, x.round(2))
+        for x in op.example(np.random.default_rng(0))
+    ]
+    placed = [x if x.dtype.kind == "i" else precision.place(x, v) for x in args]
+    lines = [
+        str(x.tolist()) if x.dtype.kind == "i" else precision.placing(str(x.tolist()), v)
+        for x in args
+    ]
+    source = "\n".join(
+        [
+            "from functools import partial\n",
+            f"op = partial(wb.{v.subject}, **{options})",
+            "args = [",
+            *(f"    {line}," for line in lines),
+            "]",
+        ]
+    )
+    report = wb.check_gradient(partial(op.function, **options), *placed, order=v.order)
+    return report, source, f"op, *args, order={v.order}"
