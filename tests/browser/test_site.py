@@ -60,7 +60,7 @@ def test_a_preset_and_a_typed_row_reach_the_plots(page, site):
     page.goto(f"{site}cross-entropy")
     page.locator(".verdict.right").wait_for()
     page.locator(".setting-preset").get_by_role("combobox").click()
-    page.get_by_role("option", name="The shortcut").click()
+    page.get_by_text("The shortcut").click()
     page.locator(".verdict.wrong").wait_for()
     assert "sum to 2" in page.locator(".lesson").inner_text()
     page.locator(".setting-labels input").fill("0.5, 0.5, 0, 0")

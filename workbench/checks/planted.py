@@ -10,11 +10,13 @@ import numpy as np
 SOURCE = """\
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(10, 4)), rng.normal(size=(10, 2))
-point = [rng.normal(size=shape) / 2 for shape in [(4, 4), (4,), (4, 2)]]
+shapes = (4, 4), (4,), (4, 2)
+point = [rng.normal(size=s) / 2 for s in shapes]
 
 def loss(W1, b1, W2):
     errors = np.tanh(X @ W1 + b1) @ W2 - Y
-    return np.sum(errors**2) / (2 * len(X)) + 0.05 * np.sum(W2**2)
+    penalty = 0.05 * np.sum(W2**2)
+    return np.sum(errors**2) / (2 * len(X)) + penalty
 
 def gradient(W1, b1, W2):
     H = np.tanh(X @ W1 + b1)

@@ -144,7 +144,9 @@ class GradientCheck(Dashboard):
             where.scatter("k", "gap", **on)
         charts.add_legend(against, marks)
         where.xgrid.visible = False
-        self._steps = steps = charts.chart("", "step h", "gap", log="xy", height=270)
+        self._steps = steps = charts.chart(
+            "", "step h", "gap", log="xy", height=270, y_range=where.y_range
+        )
         steps.line("step", "gap", color=GREEN, width=2, source=self._curve)
         steps.scatter("step", "gap", color=GREEN, size=6, source=self._curve)
         self._source, self._table = text.pane(), text.pane()

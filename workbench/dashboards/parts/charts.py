@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 import panel as pn
-from bokeh.models import ColumnDataSource, CustomJSTickFormatter, HoverTool, Legend, Range1d
+from bokeh.models import (
+    ColumnDataSource,
+    CustomJSTickFormatter,
+    HoverTool,
+    Legend,
+    NoOverlap,
+    Range1d,
+)
 from bokeh.plotting import figure
 
 from workbench.plots.palette import GREY
@@ -50,7 +57,7 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
         if letter not in log:
             axis.formatter = CustomJSTickFormatter(code=SHORT_NUMBER)
         else:
-            axis.ticker.desired_num_ticks = 4
+            axis.major_label_policy = NoOverlap(min_distance=12 if letter == "x" else 2)
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = GREY, 0.15
     return plot
 

@@ -1,6 +1,7 @@
 """Words on the page. Panel's text panes run HTML, so everything that may be a user's is escaped."""
 
 from html import escape
+from typing import Any
 
 import panel as pn
 
@@ -29,10 +30,16 @@ pre {{ background: {GREY}1a; padding: 12px; border-radius: 6px; overflow-x: auto
 """
 
 
+class _Pane(pn.pane.HTML):
+    def _update(self, ref: Any, model: Any) -> None:
+        # Panel would resend the stylesheets too, and in a notebook as links to its own website.
+        model.text = self._get_properties(model.document)["text"]
+
+
 def pane(html: str = "", **options: object) -> pn.pane.HTML:
     """A full-width place for the markup that the functions below make."""
     options = {"sizing_mode": "stretch_width", "margin": (2, 0), **options}
-    return pn.pane.HTML(html, stylesheets=[STYLE], disable_math=True, **options)
+    return _Pane(html, stylesheets=[STYLE], disable_math=True, **options)
 
 
 def paragraph(words: str, kind: str) -> str:
