@@ -9,7 +9,7 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.3
   - lazy-loader>=0.4
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - ml_dtypes>=0.5
   - numba>=0.61
   - numpy>=2.1
@@ -17,6 +17,7 @@ dependencies:
   - pandas>=2.2
   - panel>=1.9
   - panel-material-ui>=0.8
+  - plotly>=6
   - scikit-learn>=1.6
   - scipy>=1.14
   - statsmodels>=0.14.4

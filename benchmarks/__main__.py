@@ -5,7 +5,7 @@ from importlib.metadata import distributions
 
 from workbench.arrays.threads import thread_count
 
-SUITES = ("ops", "autodiff", "checker", "privacy", "startup", "gpu")
+SUITES = ("ops", "autodiff", "checker", "privacy", "paint", "startup", "gpu")
 PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax", "autograd")
 
 parser = argparse.ArgumentParser(description="Print the tables of docs/performance.md.")

@@ -5,7 +5,8 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
-from workbench.ops.registry import OPS, Op
+from workbench.ops.registry import Op
+from workbench.optim.registry import OPS
 
 
 @pytest.mark.parametrize("port", ["-1", "70000", "web"])

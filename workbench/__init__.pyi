@@ -13,7 +13,9 @@ from .ops.cross_entropy.op import softmax_cross_entropy as softmax_cross_entropy
 from .ops.cross_entropy.op import sparse_softmax_cross_entropy as sparse_softmax_cross_entropy
 from .studies import problems as problems
 from .studies.likelihood import fit_box_cox as fit_box_cox
+from .studies.limits import stability_map as stability_map
 from .studies.paths import descend as descend
+from .studies.slices import loss_slice as loss_slice
 from .studies.surfaces import curvature as curvature
 from .studies.surfaces import loss_surface as loss_surface
 from .studies.sweeps import sweep as sweep

@@ -38,7 +38,7 @@ def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
     page.locator(".verdict.right").nth(2).wait_for()
     for setting, source, column in [
         ("lambda1", "curves", "value"),
-        ("relative_rate", "free", "x"),
+        ("relative_rate", "paths", "x"),
         ("epsilon", "map", "score"),
     ]:
         before, after = nudge(page, setting, source, column)

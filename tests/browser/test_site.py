@@ -1,9 +1,10 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.pages import nudge, plotted
+from tests.support.pages import PLOTTED, nudge, plotted
 from tests.support.servers import running
 
 ROOT = Path(__file__).parents[2]
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[2]
         ("Private SGD", "epsilon", "map", "score", "epsilon=1.5"),
         ("Cross entropy", "temperature", "classes", "gradient", "temperature=1.5"),
         ("Box-Cox", "lambda1", "curves", "value", "lambda1=0.05"),
-        ("Optimizers", "relative_rate", "free", "x", "relative_rate=1.75"),
+        ("Optimizers", "relative_rate", "paths", "x", "relative_rate=1.75"),
     ],
 )
 def test_from_home_to_a_slider_that_changes_the_plot(
@@ -91,3 +92,24 @@ def test_a_typed_gradient_is_judged_and_a_slider_moves_the_point(page, site):
     page.keyboard.press("Enter")
     page.locator(".verdict.wrong").wait_for()
     assert "too small by a factor of 3" in page.locator(".notice").inner_text()
+
+
+def test_a_race_starts_at_a_click_plays_and_turns_into_three_dimensions(page, site):
+    page.goto(f"{site}optimizers?problem=several_minima")
+    before = plotted(page, "start", "x")
+    page.mouse.click(420, 350)
+    page.wait_for_url(re.compile(r"start=-\d"))
+    page.wait_for_function(f"before => ({PLOTTED})(['start', 'x']) != before", arg=f"{before[0]:g}")
+    assert plotted(page, "paths", "x")[0] == plotted(page, "start", "x")[0] < -1
+
+    clock = "Bokeh.documents[0].get_model_by_name('clock').value"
+    page.get_by_role("button", name="Step", exact=True).click()
+    page.wait_for_function(f"{clock} == 0")
+    page.get_by_role("button", name="Play").click()
+    page.wait_for_function(f"{clock} > 5")
+    page.get_by_role("button", name="Pause").click()
+
+    page.get_by_role("button", name="3-D").click()
+    page.locator(".gl-container canvas").wait_for()
+    page.get_by_role("button", name="Stability").click()
+    assert len(plotted(page, "stability", "rate")) == 1600

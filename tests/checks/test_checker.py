@@ -176,8 +176,41 @@ def test_the_curve_falls_with_the_square_of_the_step():
     np.testing.assert_allclose(gaps, np.e * steps**2 / 6, rtol=1e-3)
 
 
-def test_a_large_array_full_of_kinks_is_a_kink():
-    assert wb.check_gradient(lambda x: np.abs(x).sum(), np.zeros(2000)).verdict == "kink"
+def test_many_kinks_never_let_an_error_pass():
+    def f(x):
+        return np.abs(x).sum()
+
+    x = np.repeat([0.0, 1.0], [500, 1000])
+    assert wb.check_gradient(f, x).verdict == "inconclusive"
+    assert wb.check_gradient(f, x, gradient=np.append(x[:-1], -1)).worst.index == (1499,)
+
+
+@pytest.mark.parametrize("size", [3, 200])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: np.sum(w.astype("float32") ** 2) + np.sum(w**2),
+        lambda w: w / np.sqrt(np.mean(w.astype("float32") ** 2)).astype(w.dtype),
+    ],
+)
+def test_a_function_that_works_partly_in_float32_is_not_called_wrong(f, size, rng):
+    verdicts = {wb.check_gradient(f, rng.uniform(0.3, 2, size)).verdict for _ in range(3)}
+    assert verdicts <= ({"right"} if size == 3 else {"right", "inconclusive"})
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_float32_at_a_minimum_is_right(noise, rng):
+    X = rng.normal(size=(32, 5)).astype("float32")
+    y = X.sum(axis=1) / 3 + noise * rng.normal(size=32).astype("float32")
+    wb.assert_gradient(lambda w: np.mean((X @ w - y) ** 2), np.linalg.lstsq(X, y)[0])
+
+
+def test_a_small_entry_beside_a_large_one_is_never_called_right_unseen():
+    def f(w):
+        return 1e6 * w[0] ** 2 + w[1] ** 2
+
+    given = np.float32([2e6, -2])
+    assert wb.check_gradient(f, np.ones(2, "float32"), gradient=given).verdict == "inconclusive"
 
 
 def test_a_function_that_refuses_float64_is_checked_in_its_own_precision(rng):

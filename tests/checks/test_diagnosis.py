@@ -74,3 +74,22 @@ def test_the_planted_bugs(bug, wrong, words):
         name for name, leaf in report.leaves.items() if leaf.verdict != "right"
     ] == wrong.split()
     assert words in report.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "gradient", "words"),
+    [
+        (lambda x: np.sum(np.tanh(x)), np.ones(3), np.tanh, "At "),
+        (lambda x: np.sum(np.maximum(x, 0)), np.zeros(3), np.full(3, 3.0), "At "),
+        (lambda x: 1.0, np.arange(3.0), lambda x: 2 * x, "The function does not depend on x"),
+        (np.sum, np.arange(3.0), lambda x: 1 + x * (x - 1) + 0.1 * x, "At "),
+        (
+            lambda x: np.sum(np.exp(x)),
+            np.arange(3.0),
+            lambda x: np.exp(x) + x / 10,
+            "The gradient of x has a term 0.1·x too many",
+        ),
+    ],
+)
+def test_a_coincidence_is_no_pattern(f, x, gradient, words):
+    assert wb.check_gradient(f, x, gradient=gradient).diagnosis.startswith(words)

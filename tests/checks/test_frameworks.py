@@ -101,3 +101,20 @@ def test_jax_trees_jit_and_second_order_leave_x64_off(jax, rng):
     assert wb.check_gradient(f, params, order=2).verdict == "right"
     assert wb.check_gradient(jax.nn.relu, jax.numpy.zeros(2)).verdict == "kink"
     assert jax.numpy.ones(1).dtype == np.float32
+
+
+def test_stock_and_stubborn_modules(torch):
+    class Stubborn(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.float())
+
+    wb.assert_gradient(torch.nn.TransformerEncoderLayer(4, 2, 4, dropout=0.0), torch.randn(3, 4))
+    report = wb.check_gradient(Stubborn(3, 2), torch.randn(4, 3))
+    assert (report.verdict, "own precision" in report.diagnosis) == ("right", True)
+
+
+def test_random_numbers_that_follow_the_dtype_are_no_bug(jax):
+    def f(x):
+        return (x * jax.random.normal(jax.random.key(0), x.shape, x.dtype)).sum()
+
+    assert "Pass float64" in wb.check_gradient(f, jax.numpy.ones(3)).diagnosis

@@ -7,7 +7,7 @@ import scipy.stats
 
 import workbench as wb
 from workbench.arrays.dtypes import FLOATS, resolution
-from workbench.ops.registry import OPS
+from workbench.optim.registry import OPS
 
 
 def printed(dashboard, **names):
@@ -63,12 +63,55 @@ def test_box_cox_counts_the_clamped_values():
     assert f"{zeros:,} values" in wb.dashboards.BoxCox(data="health")._notice.object
 
 
-@pytest.mark.parametrize(("rate", "ending"), [(1.5, "free path settles"), (2.5, "path diverges")])
-def test_optimizers_names_what_happens_on_each_side_of_the_limit(rate, ending):
-    view = wb.dashboards.Optimizers(problem="quadratic", relative_rate=rate)
-    assert ending in view._notice.object
-    kept = printed(view)["kept"].params.values
-    np.testing.assert_allclose(view._paths["non-negative"].data["x"], kept[:, 0], rtol=1e-6)
+@pytest.mark.parametrize(
+    ("preset", "words"),
+    [
+        ("Just past the limit", "Descent diverges. Momentum settles"),
+        ("A NaN ends the run", "Momentum is NaN from step 6"),
+        ("zero_nans saves it", "Momentum settles"),
+        ("zero_nans stalls it", "Momentum stalls"),
+        ("Theory meets measurement", "1,600 runs"),
+    ],
+)
+def test_optimizers_presets_show_what_they_promise(preset, words):
+    view = wb.dashboards.Optimizers()
+    view._choose_preset(preset)
+    assert words in view._result.notice
+
+
+@pytest.mark.parametrize("constraint", ["non-negative", "box", "ball", "simplex", "none"])
+@pytest.mark.parametrize("problem", ["logistic_regression", "typed"])
+def test_optimizers_draws_the_paths_that_its_code_runs(problem, constraint):
+    racers = ["descent", "momentum", "nesterov", "adam", "rmsprop"]
+    view = wb.dashboards.Optimizers(
+        problem=problem,
+        constraint=constraint,
+        racers=racers,
+        start=[1, -1],
+        steps=10,
+        nans="often",
+        guard="first",
+    )
+    drawn, paths = view._race.paths.data, printed(view)["paths"]
+    expected = np.concatenate([path.params.values[:, 0] for path in paths.values()])
+    np.testing.assert_allclose(drawn["x"][drawn["alpha"] == 1], expected, rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("view", ["race", "3d", "stability"])
+@pytest.mark.parametrize(
+    "f",
+    ["x", "7", "-x^2 - y^2", "log(x) + y^2", "abs(x) + abs(y)", "exp(exp(x*y))", "1/x", "9^9^9"],
+)
+def test_any_typed_function_is_drawn_or_explained(f, view, caplog):
+    dashboard = wb.dashboards.Optimizers(problem="typed", view=view, steps=20)
+    dashboard.f = f
+    assert dashboard._result.values.f == f or dashboard._errors.object
+    assert not caplog.records
+
+
+def test_the_network_tab_prints_its_slices():
+    view = wb.dashboards.Optimizers(view="network")
+    assert printed(view)["along"].equals(view._result.extra[0])
 
 
 @pytest.mark.parametrize(

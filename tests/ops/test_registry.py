@@ -6,7 +6,8 @@ import pytest
 
 import workbench as wb
 from workbench.arrays.dtypes import FLOATS, is_float, resolution
-from workbench.ops.registry import OPS
+from workbench.ops.registry import OPS as ARRAY_OPS
+from workbench.optim.registry import OPS
 
 FUSED = [name for name, op in OPS.items() if op.fused]
 
@@ -45,7 +46,7 @@ def test_every_backend_and_dtype_agrees_with_the_float64_reference(
         np.testing.assert_allclose(ours.astype(float), exact, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ARRAY_OPS)
 def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
     function, (first, *rest) = with_backend(OPS[name], backend), OPS[name].example(rng)
     for x in (first, *rest):
@@ -58,7 +59,7 @@ def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
     assert function(np.ones(first.shape, int), *rest).dtype == "float64"
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ARRAY_OPS)
 def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
     args = [x[:0] if len(x) == 3 else x for x in OPS[name].example(rng)]
     value, *gradients = device.run(value_and_gradients(with_backend(OPS[name], backend)), *args)
@@ -68,7 +69,7 @@ def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
 
 
 @pytest.mark.parametrize("bad", [["a"], [1j], [[1, 2], [3]]])
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ARRAY_OPS)
 def test_input_that_is_not_numbers_is_named(name, bad, rng):
     with pytest.raises(ValueError, match=r"^(logits|data|values) must be a rectangular array"):
         OPS[name].function(bad, *OPS[name].example(rng)[1:])

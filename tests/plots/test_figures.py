@@ -52,3 +52,17 @@ def test_divergence_is_drawn_and_named(kind, ax):
     else:
         wb.plots.loss_curves(paths, ax=ax)
     assert ax.get_legend().get_texts()[0].get_text() == "wild (diverged)"
+
+
+def test_the_feasible_set_the_relief_and_the_stability_map_hold_their_data():
+    bowl = wb.problems.quadratic()
+    surface = wb.loss_surface(bowl.loss, bowl.x, bowl.y, points=11)
+    paths = {"sgd": wb.descend(bowl.loss, bowl.start, wb.optim.sgd(0.1), 3)}
+    ax = wb.plots.descent_paths(surface, paths, projection=wb.optim.projection_l2_ball)
+    np.testing.assert_allclose(np.linalg.norm(ax.patches[0].get_xy(), axis=1), 1)
+    x, _, height = wb.plots.surface_relief(surface, paths).lines[0].get_data_3d()
+    np.testing.assert_array_equal(x, paths["sgd"].params[:, 0])
+    assert (np.diff(height) < 0).all()
+    measured = wb.stability_map(bowl.loss, bowl.minimum, rates=6, momenta=3)
+    drawn = wb.plots.stability_regions(measured).collections[0].get_array()
+    np.testing.assert_array_equal(drawn.mask, measured.diverged)

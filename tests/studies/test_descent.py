@@ -75,3 +75,52 @@ def test_curvature_of_many_parameters():
     bends = np.linspace(0, 7, 200)
     found = wb.curvature(lambda p: np.sum(bends * p["w"] ** 2) / 2, {"w": np.ones(200)})
     assert found == pytest.approx((7, 0), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", sorted(set(wb.problems.__all__) - {"Problem", "digits_network"}))
+def test_the_measured_stability_map_meets_theory_at_each_problems_minimum(name):
+    problem = getattr(wb.problems, name)()
+    assert np.abs(wb.grad(problem.loss)(np.array(problem.minimum))).max() < 1e-9
+    measured = wb.stability_map(problem.loss, problem.minimum, rates=20, momenta=10)
+    clear = abs(measured.rate / measured.limit - 1) > 1e-9
+    assert (measured.diverged == (measured.rate > measured.limit)).where(clear, True).all()
+
+
+def test_the_measured_contraction_is_the_largest_root_of_the_recurrence():
+    bowl = wb.problems.quadratic(4)
+    measured = wb.stability_map(bowl.loss, bowl.minimum, rates=8, momenta=4)
+    for cell in measured.stack(cell=["momentum", "rate"]).contraction:
+        m, rate = float(cell.momentum), float(cell.rate)
+        root = max(abs(np.roots([1, rate * bend - 1 - m, m])).max() for bend in (1, 4))
+        assert root > 0.99 or float(cell) == pytest.approx(root, abs=0.06)
+
+
+def test_the_network_learns_the_digits_and_its_slices_pass_through_it():
+    network = wb.problems.digits_network()
+    path = wb.descend(network.loss, network.start, wb.optim.adam(0.03), 60)
+    trained = network.params_at(path)
+    assert network.accuracy(network.start) < 0.3 < 0.94 < network.accuracy(trained)
+    cut = wb.loss_slice(network.loss, trained, points=3)
+    assert cut.loss.sel(x=0, y=0) == cut.loss.min() == pytest.approx(path.loss.values[-1])
+
+
+def test_a_slice_along_a_flat_path_holds_the_path_and_the_true_slopes(rng):
+    bends = np.repeat([1.0, 5.0], 10)
+
+    def f(w):
+        return np.sum(bends * w**2)
+
+    path = wb.descend(f, rng.normal(size=20), scale(-0.05), 30)
+    cut = wb.loss_slice(f, np.zeros(20), along=path, points=7)
+    np.testing.assert_allclose(
+        np.linalg.norm(cut.path, axis=1), np.linalg.norm(path.params, axis=1)
+    )
+    np.testing.assert_allclose(cut.loss.differentiate("x", 2), cut.gradient[..., 0], atol=1e-10)
+
+
+def test_a_random_slice_ignores_how_each_filter_is_scaled(rng):
+    w, scales = rng.normal(size=(4, 3)), np.array([1, 10, 100])
+    plain = wb.loss_slice(lambda w: np.sum(np.sin(w)), w, points=3)
+    xr.testing.assert_allclose(
+        wb.loss_slice(lambda w: np.sum(np.sin(w / scales)), w * scales, points=3), plain
+    )

@@ -63,3 +63,15 @@ def test_a_gradient_is_never_dropped_through_a_closure():
 
     with pytest.raises(TypeError, match="not one of its arguments"):
         wb.grad(f)(1.0)
+
+
+def test_a_pullback_may_write_to_its_cotangent():
+    @wb.custom_gradient
+    def relu(x):
+        def pullback(g):
+            g[x < 0] = 0
+            return (g,)
+
+        return np.maximum(x, 0), pullback
+
+    assert wb.grad(lambda x: np.sum(relu(x) + x))(np.array([-1.0, 1.0])).tolist() == [1, 2]

@@ -1,9 +1,11 @@
 import collections
+import copy
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -203,3 +205,37 @@ def test_a_pullback_can_be_called_again_after_the_fused_gradient_is_handed_over(
     _, fused = wb.vjp(lambda z: wb.softmax_cross_entropy(z, y, backend="fused"), z)
     _, plain = wb.vjp(lambda z: wb.softmax_cross_entropy(z, y, backend="reference"), z)
     np.testing.assert_allclose([fused(g), fused(2 * g)], [plain(g), plain(2 * g)])
+
+
+def test_a_plain_array_may_be_reused_as_a_buffer():
+    def f(w):
+        buffer, total = np.zeros(len(w)), 0
+        for i in range(3):
+            buffer[:] = i + 1
+            total = total + np.sum(w * buffer)
+        return total
+
+    assert wb.grad(f)(np.ones(2)).tolist() == [6, 6]
+    with pytest.raises(RuntimeError, match="changed in place after it was used"):
+        wb.grad(f)(np.ones(100_000))
+    x = np.zeros(2)
+    out, pullback = wb.vjp(lambda x: np.exp(x) * (x + 1), x)
+    out[:] = x[:] = 7
+    assert pullback(np.ones(2))[0].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pd.Series([0, 0]) + x])
+def test_copies_and_pandas_keep_the_gradient(duplicate):
+    assert wb.grad(lambda x: np.sum(duplicate(x) ** 2))(np.ones(2)).tolist() == [2, 2]
+
+
+def test_storing_into_a_plain_array_says_what_to_write():
+    def f(w):
+        np.zeros(2)[0] = w[0]
+
+    with pytest.raises(ValueError, match=r"np\.stack"):
+        wb.grad(f)(np.ones(2))
+
+
+def test_the_spread_of_equal_numbers_has_a_zero_gradient():
+    assert not wb.grad(np.std)(np.ones(3)).any()

@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.support.numpy_table import TABLE
-from workbench.ops.registry import OPS
+from workbench.optim.registry import OPS
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -112,3 +112,11 @@ def test_what_cannot_be_exported_is_named():
         session(lambda x: x + 1, Spec(None))
     with pytest.raises(ValueError, match="'bessel' has no ONNX form"):
         session(bessel, Spec((3,)))
+
+
+def test_integers_and_nan_follow_numpy():
+    def f(k, x):
+        return np.floor(k), np.argmax(x), np.argmin(x), np.max(x)
+
+    args = np.arange(3), np.float32([1, np.nan, 3])
+    agree(session(f, Spec((3,), int), Spec((3,)))[1](*args), f(*args), 0)

@@ -302,3 +302,18 @@ def test_mistakes_are_named_while_tracing(f, spec, message):
 def test_a_bad_spec_is_refused(args):
     with pytest.raises(ValueError, match="must be"):
         Spec(*args)
+
+
+def test_no_two_results_share_memory():
+    x = np.ones(2)
+    assert not np.shares_memory(
+        *wb.function(wb.grad(lambda a, b: np.sum((a + b) ** 2), (0, 1)))(x, x)
+    )
+
+
+def test_a_concrete_function_holds_a_dict_to_its_keys():
+    specs = {key: Spec((), name=key) for key in "ab"}
+    concrete = wb.function(lambda d: d["a"] - d["b"]).get_concrete_function(specs)
+    assert concrete({"b": 1, "a": 3}) == concrete(3, 1) == 2
+    with pytest.raises(ValueError, match="the key 'c'"):
+        concrete({"a": 1, "c": 3})

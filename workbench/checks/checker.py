@@ -154,7 +154,7 @@ class _Comparison:
         if narrow and self.wide and (self.gradient is None or callable(self.gradient)):
             with contextlib.suppress(Exception):  # Then there is no more precise one to go by.
                 precise = self._claimed(self.base, wide=True)
-        steepest = _largest(_joined(precise))
+        steepest, self.terms = _largest(_joined(precise)), self._size_of_terms() if narrow else 0
         return {
             name: self._check(k, name, native[k], precise[k], steepest)
             for k, name in enumerate(names)
@@ -185,7 +185,7 @@ class _Comparison:
             size = np.abs(self.flat_weights * there)[touched].sum()
             return float(self.flat_weights @ (there - centre)), float(rounding * size)
 
-        allowance = _allowance(self.subject.point[k], native, precise, steepest) / abs(
+        allowance = _allowance(self.subject.point[k], native, precise, steepest, self.terms) / abs(
             self.cotangent
         )
         claimed = _joined([native]) / self.cotangent
@@ -199,7 +199,42 @@ class _Comparison:
             NEGLIGIBLE * steepest,
             change,
         )
-        return diagnosed(leaf, probe(leaf, self.rng), self.subject.batch_sizes, self.cotangent)
+        finding = diagnosed(leaf, probe(leaf, self.rng), self.subject.batch_sizes, self.cotangent)
+        return self._second_thoughts(finding, leaf, native if precise is native else None)
+
+    def _size_of_terms(self) -> float:
+        """At a minimum the gradient is what is left of terms that cancel. This is about their size."""
+        centre = _joined(self.centre)
+        try:
+            nearby = _joined(self._evaluate([(x * 1.0625).astype(x.dtype) for x in self.base]))
+        except Exception:
+            nearby = centre
+        rise = np.nan_to_num(np.abs(nearby - centre), posinf=0)
+        return float(np.sum(np.abs(centre) + 256 * rise)) / (_largest(_joined(self.base)) or 1)
+
+    def _second_thoughts(self, finding: Finding, leaf: Leaf, only: np.ndarray | None) -> Finding:
+        """Withdraw a verdict that a narrow dtype may have caused. ``only`` has no float64 twin."""
+        own, centre = (
+            _joined(list(map(self.subject.engine.to_numpy, self.own))),
+            _joined(self.centre),
+        )
+        words = ""
+        if finding.verdict == "wrong" and _largest(own - centre) > 0.1 * _largest(centre) > 1e-6:
+            words = (
+                "The function gives quite another value in float64, as when it draws random numbers "
+                "in its argument's dtype. Pass float64 arguments."
+            )
+        elif finding.verdict == "right" and only is not None and only.dtype != np.float64:
+            blur = 2 * resolution(only.dtype) * _largest(leaf.analytic)
+            for e in finding.entries:
+                if e.index is not None and e.error > max(
+                    blur, 0.1 * abs(e.numeric), e.tolerance - leaf.allowance.max()
+                ):
+                    words = (
+                        f"At {e} the gradient says {e.analytic:.6g} for {e.numeric:.6g}, which beside its "
+                        f"larger entries could be {only.dtype}'s rounding. Pass it as a function."
+                    )
+        return replace(finding, verdict="inconclusive", diagnosis=words) if words else finding
 
     def notes(self, overall: Finding) -> list[str]:
         notes = []
@@ -215,7 +250,7 @@ class _Comparison:
 
 
 def _allowance(
-    x: np.ndarray, native: np.ndarray, precise: np.ndarray, steepest: float
+    x: np.ndarray, native: np.ndarray, precise: np.ndarray, steepest: float, terms: float
 ) -> np.ndarray:
     """How far rounding may have moved each entry of the analytic gradient.
 
@@ -226,7 +261,9 @@ def _allowance(
     eps = max(resolution(x.dtype), resolution(native.dtype))
     best_eps = eps if precise is native else resolution(precise.dtype)
     underflow = float(ml_dtypes.finfo(native.dtype).smallest_subnormal)
-    measured = np.fmin(2 * np.abs(claimed - best), np.sqrt(eps) * steepest + 8 * underflow)
+    measured = np.fmin(
+        2 * np.abs(claimed - best), np.sqrt(eps) * steepest + 64 * eps * terms + 8 * underflow
+    )
     return measured + min(64 * best_eps, np.sqrt(best_eps)) * _largest(best) + best_eps * steepest
 
 

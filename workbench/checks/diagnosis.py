@@ -32,6 +32,8 @@ def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotange
     entries = [
         e for e in finding.entries if e.index is not None and e.verdict in ("right", "wrong")
     ]
+    if any(e.kink for e in entries):  # There is no one true slope to repair towards.
+        return ""
     flat = [np.ravel_multi_index(e.index or (), leaf.shape) for e in entries]
     claimed, true, tolerance = np.array([(e.analytic, e.numeric, e.tolerance) for e in entries]).T
     tolerance = (
@@ -55,25 +57,34 @@ def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotange
         return f"{subject} holds NaN or an infinity, where the function has a slope."
     if not leaf.analytic.any():
         return f"{subject} is zero, but the function depends on it."
+    if not true.any():
+        return f"The function does not depend on {leaf.name} here. Does it use its argument?"
     if explains(-claimed):
         return f"{subject} has the wrong sign."
     square = len(leaf.shape) > 1 and leaf.shape[-1] == leaf.shape[-2]
     if square and explains(leaf.analytic.reshape(leaf.shape).swapaxes(-1, -2).ravel()[flat]):
         return f"{subject} is transposed."
 
+    # Any one number is some multiple of another, so a fitted pattern needs two that differ.
+    sizes = np.abs([e.numeric for e in wrong])
+    varied = np.ptp(sizes) > 1e-3 * sizes.max()
     factor = fit(true, claimed)
     if factor and explains(claimed / factor, slack := max(1, 1 / abs(factor))):
         times = max(abs(factor), 1 / abs(factor))
         whole = round(times) if explains(claimed / factor * times / round(times), slack) else None
         if cotangent != 1 and explains(claimed * cotangent, 2):
             return f"{subject} ignores its incoming gradient, which the pullback must multiply by."
-        if len(wrong) > 1 or whole:  # Any one number is some multiple of another.
+        if varied or whole:
             words = f"{subject} is too {'large' if abs(factor) > 1 else 'small'} by a factor of {times:.7g}"
             words += ", which is the batch size" * (whole != 1 and whole in batch_sizes)
             return words + ", and has the wrong sign" * (factor < 0) + "."
 
     strength = fit(leaf.point[flat], true - claimed)
-    if len(wrong) > 1 and explains(claimed + strength * leaf.point[flat]):
+    if varied and explains(claimed + strength * leaf.point[flat]):
+        if strength < 0:
+            return (
+                f"{subject} has a term {-strength:.4g}·{leaf.name} too many, as from a regulariser."
+            )
         return (
             f"{subject} lacks the term {strength:.4g}·{leaf.name}, as from a forgotten regulariser."
         )

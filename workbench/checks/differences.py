@@ -21,13 +21,16 @@ class Samples:
     ahead: np.ndarray  # f(x + h) − f(x)
     behind: np.ndarray  # f(x − h) − f(x)
     rounding: np.ndarray  # The least that rounding can have done to those two.
+    scale: float  # The step that would move x by about its own size.
 
     @property
     def central(self) -> np.ndarray:
         return (self.ahead - self.behind) / (2 * self.steps)
 
     def where(self, keep: np.ndarray) -> "Samples":
-        return Samples(self.steps[keep], self.ahead[keep], self.behind[keep], self.rounding[keep])
+        return Samples(
+            self.steps[keep], self.ahead[keep], self.behind[keep], self.rounding[keep], self.scale
+        )
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,11 @@ def estimate(samples: Samples) -> Slope:
     gaps = (samples.ahead + samples.behind) / (2 * steps)
     kinks = gaps[1:] + np.diff(gaps) / (ratios - 1)
 
-    # At the smallest steps only rounding is left, which shows how noisy f really is.
+    # Below any good step only rounding is left, which shows how noisy f really is.
     steps, wobble = steps[1:], np.abs(np.diff(slopes))
-    noise = np.maximum(samples.rounding[1:], np.max((wobble * steps[1:])[-3:])) / steps
+    smaller = np.maximum.accumulate((wobble * steps[1:])[::-1])[::-1]
+    seen = smaller[np.minimum(np.arange(len(steps)), max(len(smaller) - 3, 0))]
+    noise = np.maximum(samples.rounding[1:], seen) / steps
     errors = _against_neighbours(slopes) + noise
     # Large steps can agree with each other after leaping over a narrow feature. Smaller ones tell.
     contradiction = np.abs(slopes[:, None] - slopes) - 4 * errors

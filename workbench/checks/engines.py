@@ -80,9 +80,15 @@ class Torch(Engine):
         self, module: Any, args: Sequence[Any]
     ) -> tuple[Callable, dict[str, Any], list[Any]]:
         """A float64 copy of a module as a function of its parameters, with those and its inputs."""
-        module = copy.deepcopy(module).double()
+        inputs = optree.tree_map(
+            lambda x: x.detach().double() if self.has_gradient(x) else x, list(args)
+        )
+        try:
+            (wide := copy.deepcopy(module).double())(*copy.deepcopy(inputs))
+            module = wide
+        except RuntimeError:  # It makes narrower tensors of its own.
+            module, inputs = copy.deepcopy(module), list(args)
         parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
-        inputs = optree.tree_map(lambda x: x.double() if self.has_gradient(x) else x, list(args))
 
         def call(*arguments: Any) -> Any:
             named = dict(zip(parameters, arguments[len(args) :], strict=True))

@@ -40,7 +40,8 @@ def probe(leaf: Leaf, rng: np.random.Generator) -> Finding:
     if size <= EVERY_ENTRY_UP_TO:
         return gravest(_at_entry(leaf, i) for i in range(size))
     findings: list[Finding] = []
-    suspects, wrong = [np.arange(size)], 0
+    # Kinks are mostly at 0. With those entries last, they cannot use up the search for the others.
+    suspects, wrong = [np.argsort(leaf.point == 0, stable=True)], 0
     for _ in range(int(np.clip(5e6 // size, 6, 200))):
         entries = suspects.pop()
         if len(entries) == 1:
@@ -66,17 +67,11 @@ def probe(leaf: Leaf, rng: np.random.Generator) -> Finding:
         return gravest(findings)
     if wrong:
         return replace(gravest(findings), detectable=np.inf)
-    return gravest([*findings, _unsettled(leaf, doubt)])
-
-
-def _unsettled(leaf: Leaf, doubt: Finding) -> Finding:
-    if doubt.verdict == "kink":
-        words = (
-            f"Many entries of {leaf.name} are at a kink, and a small error could hide among them."
-        )
-        return Finding("kink", words, doubt.worst, doubt.max_error)
-    words = f"Too many entries of {leaf.name} are at a jump or lost in rounding to settle them all."
-    return Finding("inconclusive", words, doubt.worst, doubt.max_error)
+    words = (
+        f"Too many entries of {leaf.name} are at a kink or a jump, or lost in rounding, to settle "
+        "them all. Check at a nearby random point."
+    )
+    return gravest([*findings, Finding("inconclusive", words, doubt.worst, doubt.max_error)])
 
 
 def _flat(leaf: Leaf, finding: Finding) -> int:
@@ -91,7 +86,7 @@ def _scales(x: np.ndarray) -> np.ndarray:
 
 def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.ndarray) -> Samples:
     x = leaf.point[entries]
-    spacing = leaf.resolution * np.where(x == 0, 0, _scales(x))
+    spacing = leaf.resolution * np.where(x == 0, 0, scales := _scales(x))
     steps = steps[steps >= (16 if len(x) > 1 else 2) * np.max(spacing / np.abs(direction))]
     results = np.empty((len(steps), 2, 2))
     for k, step in enumerate(steps):
@@ -99,7 +94,8 @@ def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.nd
             moved = leaf.point.copy()
             moved[entries] = x + sign * step * direction
             results[k, side] = leaf.change(moved)
-    return Samples(steps, results[:, 0, 0], results[:, 1, 0], results[:, :, 1].max(axis=1))
+    scale = float(np.max(scales / np.abs(direction)))
+    return Samples(steps, results[:, 0, 0], results[:, 1, 0], results[:, :, 1].max(axis=1), scale)
 
 
 def _at_entry(leaf: Leaf, i: int, near: Finding | None = None) -> Finding:
@@ -164,7 +160,7 @@ def _finding(
 ) -> tuple[Finding, Slope]:
     verdict, slope, tolerance = judge(samples, analytic, allowance, leaf.negligible)
     curve = np.column_stack([samples.steps, np.abs(samples.central - analytic)])
-    entry = Entry(leaf.name, index, analytic, slope.value, verdict, tolerance, curve)
+    entry = Entry(leaf.name, index, analytic, slope.value, verdict, tolerance, slope.kink, curve)
     low, high = slope.value - slope.kink, slope.value + slope.kink
     sides = f"{low:.6g} on one side and {high:.6g} on the other"
     if verdict == "right":

@@ -21,6 +21,7 @@ class Entry:
     numeric: float
     verdict: Verdict
     tolerance: float  # The largest gap that rounding and the differences' own error explain.
+    kink: float  # At a kink, the slopes on the two sides are ``numeric ± kink``.
     # Rows of a step, and the gap between the analytic slope and a central difference with that step.
     curve: np.ndarray = field(compare=False, repr=False)
 

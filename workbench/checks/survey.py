@@ -9,7 +9,7 @@ import numpy as np
 from workbench.arrays.devices import has_gpu, to_gpu
 from workbench.checks.checker import check_gradient
 from workbench.checks.report import Report
-from workbench.ops.registry import OPS
+from workbench.optim.registry import OPS
 
 
 def survey() -> Iterator[tuple[tuple[str, ...], Report]]:

@@ -15,7 +15,7 @@ from workbench.checks.report import Report
 from workbench.dashboards.parts import charts, precision, text
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.settings import Choice, Slider, Text, evenly
-from workbench.ops.registry import OPS
+from workbench.optim.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, RED
 from workbench.studies.formulas import parse
 
@@ -219,8 +219,9 @@ def _op(v: Values) -> tuple[Report, str, str]:
     ]
     source = "\n".join(
         [
-            "from functools import partial\n",
-            f"op = partial(wb.{v.subject}, **{options})",
+            op.source
+            or f"from functools import partial\n\nop = partial(wb.{v.subject}, **{options})",
+            "",
             "args = [",
             *(f"    {line}," for line in lines),
             "]",

@@ -90,6 +90,7 @@ class Tracing(Dashboard):
             "softmax_cross_entropy_hvp, appears only in the third graph.",
             function="classifier",
             shape1="8, 3",
+            shape2="8, 3",
         ),
         "Unused work is dropped": Preset(
             "The function computes np.exp(a), but no output needs it, so it is not in the graph.",

@@ -10,9 +10,9 @@ import panel as pn
 
 from workbench.dashboards.boxcox import BoxCox
 from workbench.dashboards.crossentropy import CrossEntropy
+from workbench.dashboards.descent.page import Optimizers
 from workbench.dashboards.gradientcheck import GradientCheck
 from workbench.dashboards.graphs import Tracing
-from workbench.dashboards.optimizers import Optimizers
 from workbench.dashboards.parts import shell
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.private_sgd import Privacy

@@ -23,6 +23,7 @@ class Op:
     formula: str  # In TeX.
     example: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
     fused: bool = False  # Whether it has kernels, and so takes ``backend=``.
+    source: str = ""  # Python that defines it as ``op``, unless it is ``wb.<name>``.
 
 
 def _logits(rng: np.random.Generator) -> np.ndarray:

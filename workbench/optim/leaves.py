@@ -6,7 +6,7 @@ import numpy as np
 import optree
 
 from workbench.arrays.devices import Array
-from workbench.arrays.dtypes import dtype_of, is_float
+from workbench.arrays.dtypes import accumulator, dtype_of, is_float
 from workbench.arrays.trees import Tree, named_leaves
 
 
@@ -49,6 +49,22 @@ def map_updates(
 def rounded_like(x: Array, like: Array) -> Array:
     """``x`` in the dtype of ``like``, so that dtypes never drift."""
     return x if x.dtype == like.dtype else x.astype(like.dtype)
+
+
+def wide_zeros(params: Tree) -> Tree:
+    """A state's first value. Half types get float32, where small additions still count."""
+    return map_floats(lambda p: np.zeros_like(p, dtype=accumulator(p.dtype)), params, "params")
+
+
+def zero_count(params: Tree) -> Array:
+    """A count of steps, on the parameters' device."""
+    leaves = optree.tree_leaves(map_floats(lambda p: p, params, "params"))
+    return np.sum(np.zeros_like(leaves[0], dtype=np.int64)) if leaves else np.int64(0)
+
+
+def need_params(params: Tree, name: str) -> None:
+    if params is None:
+        raise ValueError(f"{name} needs the parameters. Call update(grads, state, params).")
 
 
 def _array(leaf: Array) -> Array:

@@ -13,9 +13,18 @@ import numpy as np
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside, to_host
-from workbench.arrays.dtypes import accumulator, as_floats, widen
+from workbench.arrays.dtypes import as_floats, widen
 from workbench.arrays.trees import Tree
-from workbench.optim.leaves import map_floats, map_updates, rounded_like
+from workbench.optim.leaves import (
+    map_floats,
+    map_updates,
+    need_params,
+    rounded_like,
+    wide_zeros,
+    zero_count,
+)
+from workbench.optim.schedules import Schedule
+from workbench.tracing.tracer import Tracer
 
 
 class GradientTransformation(NamedTuple):
@@ -38,9 +47,10 @@ def stateless(function: Callable[[Tree, Tree], Tree]) -> GradientTransformation:
         map_floats(lambda x: x, params, "params")
         return ()
 
-    return GradientTransformation(
-        init, lambda updates, state, params=None: (function(updates, params), state)
-    )
+    def update(updates: Tree, state: tuple[()], params: Tree = None) -> tuple[Tree, tuple[()]]:
+        return function(updates, params), state
+
+    return GradientTransformation(init, update)
 
 
 def _coefficient(name: str, value: Any, **limits: float) -> Callable[[Array], Array]:
@@ -48,6 +58,8 @@ def _coefficient(name: str, value: Any, **limits: float) -> Callable[[Array], Ar
 
     A zero wipes out even an infinity, where plain multiplication would leave NaN for ever.
     """
+    if isinstance(value, Tracer):  # A rate that is an input of a graph, or being differentiated.
+        return lambda x: rounded_like(value, x) * x
     if np.ndim(value) == 0 and not isinstance(value, np.ndarray):
         number = check_number(name, value, **limits)
         return lambda x: number * x if number else np.zeros_like(x)
@@ -56,8 +68,8 @@ def _coefficient(name: str, value: Any, **limits: float) -> Callable[[Array], Ar
         check_number(name, float(extreme), **limits)
 
     def times(x: Array) -> Array:
-        factors = beside(values, x).astype(x.dtype)
-        return factors * np.where(factors == 0, 0, x)
+        factors = (values if isinstance(x, Tracer) else beside(values, x)).astype(x.dtype)
+        return factors * (x if values.all() else np.where(factors == 0, 0, x))
 
     return times
 
@@ -79,8 +91,7 @@ def trace(decay: float | Array, nesterov: bool = False) -> GradientTransformatio
         return None if g is None else rounded_like(advance(m, g) if nesterov else m, g)
 
     def init(params: Tree) -> TraceState:
-        zeros = map_floats(lambda p: np.zeros_like(p, dtype=accumulator(p.dtype)), params, "params")
-        return TraceState(zeros)
+        return TraceState(wide_zeros(params))
 
     def update(updates: Tree, state: TraceState, params: Tree = None) -> tuple[Tree, TraceState]:
         updates = map_floats(lambda g: g, updates, "updates")
@@ -102,6 +113,60 @@ def scale(step_size: float | Array) -> GradientTransformation:
             lambda g: rounded_like(scaled(widen(g)), g), updates, "updates"
         )
     )
+
+
+class ScaleByScheduleState(NamedTuple):
+    count: Array
+
+
+def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
+    """Multiply by ``step_size_fn(count)``, counting from 0.
+
+    >>> warming = scale_by_schedule(lambda count: count + 2)
+    >>> warming.update(1.0, warming.init(0.0))
+    (np.float64(2.0), ScaleByScheduleState(count=np.int64(1)))
+    """
+    if not callable(step_size_fn):
+        raise ValueError("step_size_fn must be a function of the count. For one number, use scale.")
+
+    def update(updates: Tree, state: ScaleByScheduleState, params: Tree = None) -> tuple[Tree, Any]:
+        size = step_size_fn(state.count)
+        scaled = map_floats(lambda g: rounded_like(size * widen(g), g), updates, "updates")
+        return scaled, ScaleByScheduleState(state.count + 1)
+
+    return GradientTransformation(lambda params: ScaleByScheduleState(zero_count(params)), update)
+
+
+def scale_by_learning_rate(learning_rate: float | Array | Schedule) -> GradientTransformation:
+    """Multiply by minus the learning rate, which may be a schedule. That makes it descent.
+
+    >>> scale_by_learning_rate(0.1).update(5.0, ())[0]
+    np.float64(-0.5)
+    """
+    if callable(learning_rate):
+        return scale_by_schedule(lambda count: -learning_rate(count))
+    _coefficient("learning_rate", learning_rate, at_least=0)
+    return scale(np.negative(learning_rate))
+
+
+def add_decayed_weights(weight_decay: float = 0.0) -> GradientTransformation:
+    """Add ``weight_decay`` times the parameters. It needs ``params``.
+
+    >>> add_decayed_weights(0.5).update(1.0, (), 4.0)[0]
+    np.float64(3.0)
+    """
+    decayed = _coefficient("weight_decay", weight_decay, at_least=0)
+
+    def add(updates: Tree, params: Tree) -> Tree:
+        need_params(params, "add_decayed_weights")
+        return map_updates(
+            lambda p, g: g if g is None else rounded_like(widen(g) + decayed(widen(p)), g),
+            params,
+            updates,
+            "params",
+        )
+
+    return stateless(add)
 
 
 def chain(*transformations: GradientTransformation) -> GradientTransformation:

@@ -1,14 +1,26 @@
 """Shapes that figures and dashboards both draw, whichever library draws them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import xarray as xr
 
 
-def shading(surface: xr.Dataset) -> np.ndarray:
-    """Heights from 0 to 1, on a log scale, so that contours show the valley as well as its walls."""
-    loss = surface.loss.where(np.isfinite(surface.loss))
-    above = (loss - loss.min()).values
-    return np.log1p(500 * above / (np.nanmax(above) or 1)) / np.log1p(500)
+def shading(surface: xr.Dataset, losses: np.ndarray | None = None) -> np.ndarray:
+    """Heights from 0 to 1, on a log scale that shows the valley as well as its walls.
+
+    They are the surface's own, or those of other ``losses`` on the same scale.
+    """
+    loss = np.where(abs(surface.loss.values) < 1e300, surface.loss.values, np.nan)
+    low, high = np.nanmin(loss), np.nanmax(loss)
+    above = np.maximum((loss if losses is None else losses) - low, 0)
+    return np.log1p(500 * (above / (high - low or 1))) / np.log1p(500)
+
+
+def outline(projection: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """x and y around a convex set. Its edge is where the points of a distant circle land."""
+    angles = np.linspace(0, 2 * np.pi, 121)
+    return np.array([projection(1e3 * np.array([np.cos(a), np.sin(a)])) for a in angles]).T
 
 
 def downhill(surface: xr.Dataset, across: int = 14) -> tuple[np.ndarray, ...]:
@@ -17,7 +29,7 @@ def downhill(surface: xr.Dataset, across: int = 14) -> tuple[np.ndarray, ...]:
     sparse = surface.isel(x=slice(stride // 2, None, stride), y=slice(stride // 2, None, stride))
     x, y = (grid.ravel() for grid in np.meshgrid(sparse.x, sparse.y))
     gradient = sparse.gradient.values.reshape(-1, 2)
-    norms = np.linalg.norm(gradient, axis=1)
+    norms = np.hypot(*gradient.T)
     keep = np.isfinite(norms) & (norms > 0)
     room = 0.8 * stride * min(np.diff(surface.x)[0], np.diff(surface.y)[0])
     lengths = room * (norms[keep] / norms[keep].max(initial=0)) ** 0.25

@@ -5,7 +5,7 @@ import optree
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
-from workbench.arrays.devices import to_host
+from workbench.arrays.devices import beside, to_host
 from workbench.arrays.dtypes import as_floats
 from workbench.arrays.trees import Tree
 from workbench.optim.transformations import GradientTransformation, apply_updates
@@ -29,7 +29,8 @@ def descend(
 
     ``runs`` makes that many runs at the cost of one, along a dimension ``run``. Each parameter gains
     a last axis of that length, ``f`` must give a loss for each run, and the transformation may hold
-    a value for each, as in ``scale(-rates)``.
+    a value for each, as in ``scale(-rates)``. One that looks at the whole tree, such as a
+    global norm, sees all the runs as one: give a projection ``axis=0``.
 
     >>> from workbench.optim import scale
     >>> descend(lambda w: w[0] ** 2, [1.0], scale(-0.25), steps=3).params.values.ravel()
@@ -104,3 +105,12 @@ def flatten(tree: Tree) -> np.ndarray:
     """The leaves end to end, on the host, in float64."""
     leaves = [to_host(leaf).ravel() for leaf in optree.tree_leaves(tree)]
     return np.concatenate(leaves, dtype=np.float64)
+
+
+def unflatten(flat: np.ndarray, like: Tree) -> Tree:
+    """The opposite of `flatten`: a tree with the shapes, dtypes and device of ``like``."""
+    leaves, structure = optree.tree_flatten(like)
+    parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
+    return structure.unflatten(
+        beside(part.reshape(x.shape).astype(x.dtype), x) for part, x in parts
+    )

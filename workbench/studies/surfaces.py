@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-import optree
 import xarray as xr
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from workbench.arrays.arguments import check_count, check_number
-from workbench.arrays.devices import beside
 from workbench.arrays.trees import Tree
-from workbench.studies.paths import as_point, flatten
+from workbench.studies.paths import as_point, flatten, unflatten
 from workbench.tracing.derivatives import Function, grad, value_and_grad, vjp
 
 DENSE_UP_TO = 50  # With this few parameters, forming the Hessian is cheaper than iterating.
@@ -49,6 +47,7 @@ def loss_surface(
     )
 
 
+@np.errstate(all="ignore")
 def curvature(f: Function, params: Tree) -> tuple[float, float]:
     """β and γ: the largest and smallest eigenvalue of the Hessian of ``f`` at ``params``.
 
@@ -58,15 +57,10 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
     (10.0, 2.0)
     """
     params = as_point(params, "params")
-    leaves, structure = optree.tree_flatten(params)
-    ends = np.cumsum([leaf.size for leaf in leaves])
-    size, (_, pullback) = int(ends[-1]), vjp(grad(f), params)
+    size, (_, pullback) = flatten(params).size, vjp(grad(f), params)
 
     def times(v: np.ndarray) -> np.ndarray:
-        parts = zip(np.split(v, ends[:-1]), leaves, strict=True)
-        product = flatten(
-            pullback(structure.unflatten(beside(p.reshape(x.shape), x) for p, x in parts))
-        )
+        product = flatten(pullback(unflatten(v, params)))
         if not np.isfinite(product).all():
             raise ValueError("The Hessian is not finite at these parameters. Choose another point.")
         return product

@@ -17,12 +17,20 @@ from workbench.tracing.specs import TensorSpec, fitted
 class ConcreteFunction:
     """A ``graph``, its ``name``, and the spec of each of its ``inputs``."""
 
-    def __init__(self, name: str, inputs: Sequence[TensorSpec], graph: Graph) -> None:
+    def __init__(
+        self, name: str, inputs: Sequence[TensorSpec], graph: Graph, paths: Sequence[str]
+    ) -> None:
         self.name, self.inputs, self.graph = name, list(inputs), graph
+        self._paths = paths
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
         """Run the graph on inputs given by position or by name. A scalar fits any spec."""
-        given = optree.tree_leaves(args, is_leaf=lambda x: x is not args and _is_numbers(x))
+        places, given, _ = optree.tree_flatten_with_path(
+            args, lambda x: x is not args and _is_numbers(x)
+        )
+        for place, path in zip(places, self._paths, strict=False):
+            if odd := [key for key in place if isinstance(key, str) and f"[{key!r}]" not in path]:
+                raise ValueError(f"{self.name} takes {path} here, but got the key {odd[0]!r}.")
         names = [spec.name for spec in self.inputs]
         wanted, expected = names[len(given) :], f"{self.name} takes the inputs {names}"
         if len(given) > len(names):

@@ -82,8 +82,15 @@ class Trace(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.alive = False
+        if isinstance(error, ValueError) and "element with a sequence" in str(
+            error
+        ):  # NumPy's words.
+            error.add_note(
+                "A traced value cannot be stored in a plain array, which would drop its gradient. "
+                "Collect the values in a list for np.stack, or write np.where(mask, new, old)."
+            )
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, Tracer) and x.trace is self

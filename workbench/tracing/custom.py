@@ -1,5 +1,6 @@
 """A function with a gradient of its own is just one more primitive."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -50,8 +51,11 @@ def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Calla
 
             def rule(position: int, g: Array, out: Array, *operands: Array) -> Array:
                 cotangent, gradients = latest
-                if cotangent is not g:
-                    latest[:] = _, gradients = g, _gradients(name, pullback(g), structure)
+                if cotangent is not g:  # It gets a copy, since it may write to its argument.
+                    latest[:] = _, gradients = (
+                        g,
+                        _gradients(name, pullback(copy.copy(g)), structure),
+                    )
                 return _fitted(name, gradients[traced[position]], operands[position])
 
             return value, rule

@@ -33,12 +33,12 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ..
     """
     leaves, structure = optree.tree_flatten(args)
     with Tape() as tape:
-        inputs = [TapeTracer(tape, _differentiable(leaf)) for leaf in leaves]
+        inputs = [TapeTracer(tape, tape.snapshots.keep(_differentiable(leaf))) for leaf in leaves]
         outputs, out_structure = optree.tree_flatten(f(*structure.unflatten(inputs)))
         for x in outputs:
             if isinstance(x, Tracer):
                 x.check_usable()
-    values = [x.value if tape.owns(x) else _numeric(x) for x in outputs]
+    values = [tape.snapshots.keep(x.value) if tape.owns(x) else _numeric(x) for x in outputs]
 
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
         cotangents = list(map(as_operand, out_structure.flatten_up_to(cotangent)))

@@ -116,7 +116,8 @@ class TracedFunction:
             return self._f(*args, **kwargs)
 
         return self._traces.get(
-            call, lambda: ConcreteFunction(self._name, call.specs, Graph(body, call.specs))
+            call,
+            lambda: ConcreteFunction(self._name, call.specs, Graph(body, call.specs), call.paths),
         )
 
     def _declared(self) -> Call:

@@ -125,8 +125,15 @@ class Graph:
             values[id(node.output)] = node.primitive(*operands, **node.options)
             for key in finished:
                 del values[key]
-        results = (values.get(id(x), x) for x in self._outputs)
-        return self._structure.unflatten(map(_own, results))
+        results, seen = [], set()
+        for x in (values.get(id(x), x) for x in self._outputs):
+            # Constants, views and repeats are copied, so that each result is the caller's own.
+            if isinstance(x, np.ndarray) or on_gpu(x):
+                frozen = isinstance(x, np.ndarray) and not x.flags.writeable
+                x = x.copy() if frozen or x.base is not None or id(x) in seen else x
+            seen.add(id(x))
+            results.append(x)
+        return self._structure.unflatten(results)
 
 
 def _frozen(x: Any) -> Any:
@@ -147,10 +154,6 @@ def _returned(x: Any) -> Any:
             "text, or tuples, lists and dicts of them."
         )
     return _frozen(x)
-
-
-def _own(x: Any) -> Any:
-    return x.copy() if isinstance(x, np.ndarray) and not x.flags.writeable else x
 
 
 def _innermost(x: Array) -> Array:

@@ -103,7 +103,9 @@ def _var(a: Array, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
 
 @handles(np.std)
 def _std(a: Array, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
+    variance = _var(a, axis, ddof=ddof, keepdims=keepdims)
+    # Like a norm, it has a tip where all entries are equal, and a gradient of zero there.
+    return np.where(variance == 0, variance, np.sqrt(np.where(variance == 0, 1, variance)))[()]
 
 
 @handles(np.linalg.norm)

@@ -14,6 +14,7 @@ from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.tracing.core import Primitive, Rule, Trace, rule_at
 from workbench.tracing.shapes import fit_to
+from workbench.tracing.snapshots import Snapshots
 from workbench.tracing.tracer import Tracer
 
 
@@ -51,9 +52,10 @@ class Tape(Trace):
         super().__init__()
         self.steps: list[Step] = []
         self.slots = itertools.count()
+        self.snapshots = Snapshots()
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
-        values = [x.value if self.owns(x) else x for x in operands]
+        values = [x.value if self.owns(x) else self.snapshots.keep(x) for x in operands]
         if primitive.forward and not any(isinstance(x, Tracer) for x in values):
             out, rules = primitive.forward(*values, **options)
         else:
@@ -61,7 +63,7 @@ class Tape(Trace):
         parents = [
             (position, x.slot, rule)
             for position, x in enumerate(operands)
-            if x is not values[position] and (rule := rule_at(rules, position))
+            if self.owns(x) and (rule := rule_at(rules, position))
         ]
         if not parents:
             return out
@@ -77,6 +79,7 @@ class Tape(Trace):
         self, outputs: Sequence[Array], cotangents: Sequence[Array], inputs: Sequence[TapeTracer]
     ) -> list[Array]:
         """The gradient of Σ outputs·cotangents with respect to each input."""
+        self.snapshots.check()
         gradients: dict[int, Array] = {}
 
         def add(slot: int, gradient: Array, like: Array) -> None:

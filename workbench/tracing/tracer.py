@@ -99,7 +99,7 @@ class Tracer(NDArrayOperatorsMixin):
                 _unsupported(f"this call of np.{function.__name__} ({misfit})")
             raise
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         raise AttributeError(
             f"A traced array has no {name!r}. Write it with arithmetic, indexing and NumPy's "
             f"functions; or, if no gradient should pass, use wb.stop_gradient(x).{name}."
@@ -108,8 +108,8 @@ class Tracer(NDArrayOperatorsMixin):
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             "A traced value cannot become a plain array, which would drop its gradient. Write "
-            "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), and "
-            f"np.take(plain, i) for plain[i]; {_ON_PURPOSE}."
+            "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), "
+            f"frame.to_numpy() for a frame, and np.take(plain, i) for plain[i]; {_ON_PURPOSE}."
         )
 
     def __float__(self) -> NoReturn:
@@ -118,7 +118,16 @@ class Tracer(NDArrayOperatorsMixin):
             f"np.exp for math.exp, and np.stack to collect values; {_ON_PURPOSE}."
         )
 
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        self.__float__()
+
     __int__ = __float__
+    __pandas_priority__ = 5000  # Above a DataFrame's, so that ``series - x`` comes here.
+
+    def __deepcopy__(self, memo: Any = None) -> Array:
+        return self.copy()  # Python's own would copy the trace too, and so leave it.
+
+    __copy__ = __deepcopy__
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError("A traced array cannot change in place. Write np.where(mask, new, x).")
@@ -144,8 +153,8 @@ class Tracer(NDArrayOperatorsMixin):
     def size(self) -> int:
         return math.prod(known(self.shape))
 
-    def reshape(self, *shape: Any) -> Array:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, **options: Any) -> Array:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)

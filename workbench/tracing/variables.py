@@ -84,6 +84,15 @@ class Variable(Holder, NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Array:
         return self.value[index]
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"A Variable has no {name!r}. For its array's, write .value.{name}.")
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
     def __bool__(self) -> bool:
         return bool(self.value)
 

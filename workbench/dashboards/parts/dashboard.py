@@ -18,7 +18,7 @@ from workbench.arrays.arguments import check_choice
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import Background
-from workbench.dashboards.parts.settings import Choice, Setting
+from workbench.dashboards.parts.settings import Choice, Setting, Tabs
 
 Values: TypeAlias = SimpleNamespace
 NO_PRESET = "none"
@@ -50,6 +50,7 @@ class Dashboard(pn.viewable.Viewer):
     _title: ClassVar[str]
     _summary: ClassVar[str]
     _formula: ClassVar[str]  # In TeX.
+    _extensions: ClassVar[tuple[str, ...]] = ()  # Panel's, for the scripts that its plots need.
     _presets: ClassVar[Mapping[str, Preset]]
 
     def __init__(self, **settings: Any) -> None:
@@ -70,9 +71,11 @@ class Dashboard(pn.viewable.Viewer):
         menu.name = "preset"
         presets, self._show_preset = menu.control(self._choose_preset)
         self._controls, self._showers = pn.Column(presets, sizing_mode="stretch_width"), {}
+        self._widgets, tabs = {}, pn.Column(margin=0)
         for name in self._names():
             widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
-            self._controls.append(widget)
+            self._widgets[name] = widget
+            (tabs if isinstance(self.param[name], Tabs) else self._controls).append(widget)
         self._formula_place = pn.Column(margin=(8, 0), sizing_mode="stretch_width")
         self._notice.object = text.paragraph("Computing the first result…", "notice")
         self._main = pn.Column(
@@ -81,6 +84,7 @@ class Dashboard(pn.viewable.Viewer):
             self._lesson,
             self._notice,
             self._check,
+            tabs,
             self._build(),
             self._formula_place,
             self._footnote,
@@ -107,7 +111,7 @@ class Dashboard(pn.viewable.Viewer):
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
         # Panel's scripts go with the cell, so it needs neither a set-up cell nor the internet.
-        pn.extension(inline=True)
+        pn.extension(*self._extensions, inline=True)
         # A notebook has a MathJax of its own, and a second one would stop those scripts.
         display({"text/latex": f"$${self._formula}$$"}, raw=True)
         bundle, metadata = super()._repr_mimebundle_(include, exclude)
@@ -202,7 +206,7 @@ class Dashboard(pn.viewable.Viewer):
     def _show_settings(self) -> None:
         for name, show in self._showers.items():
             show(getattr(self, name))
-        for name, widget in zip(self._names(), self._controls[1:], strict=True):
+        for name, widget in self._widgets.items():
             widget.visible = name not in self._unused()
         link = self._link()
         matching = (

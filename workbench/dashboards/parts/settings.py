@@ -1,6 +1,6 @@
 """A setting is declared once, and that gives its Python check, its control and its form in a link."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,10 @@ import param
 from workbench.arrays.arguments import check_choice, check_count, check_number
 
 OWN = "your own"
+COMPACT = {
+    "& .MuiCheckbox-root": {"padding": "2px 4px 2px 9px"},
+    "& label": {"marginRight": "10px"},
+}
 
 
 def decades(first: int, last: int, digits: Iterable[float] = (1, 3)) -> tuple[float, ...]:
@@ -34,7 +38,16 @@ class Setting(param.Parameter):
 
     def parse(self, text: str) -> Any:
         """The value that this text in a link stands for. It is checked when it is set."""
-        raise NotImplementedError
+        return text
+
+    def _look(self) -> dict[str, Any]:
+        place = {"sizing_mode": "stretch_width", "margin": (8, 14, 8, 14)}
+        return {
+            "label": self.label,
+            "size": "small",
+            "css_classes": [f"setting-{self.name}"],
+            **place,
+        }
 
     def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
         """A widget that calls ``choose`` with the user's value, and a function that shows a value."""
@@ -104,17 +117,11 @@ class Choice(Setting):
             name = f"{self.name}, unless it is a {self.own.__name__}," if self.own else self.name
             check_choice(name, value if isinstance(value, str) else type(value), self.options)
 
-    def parse(self, text: str) -> Any:
-        return text
+    def _widget(self) -> Any:
+        return mui.Select(**self._look())
 
     def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        select = mui.Select(
-            label=self.label,
-            size="small",
-            sizing_mode="stretch_width",
-            margin=(8, 14, 8, 14),
-            css_classes=[f"setting-{self.name}"],
-        )
+        select = self._widget()
         theirs: dict[str, Any] = {}
         showing = False
 
@@ -137,6 +144,50 @@ class Choice(Setting):
         return select, show
 
 
+class Tabs(Choice):
+    """Which plots are shown. Its control goes above them."""
+
+    __slots__ = ()
+
+    def _widget(self) -> Any:
+        return mui.RadioButtonGroup(
+            size="small", margin=(4, 0), css_classes=[f"setting-{self.name}"]
+        )
+
+
+class Several(Setting):
+    """One or more of a few names, with commas between them. Python may give a list."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, default: str, label: str, options: Iterable[str]) -> None:
+        super().__init__(default, label=label)
+        self.options = list(options)
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        super().__set__(
+            owner, ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+        )
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        names = value.split(",") if isinstance(value, str) else [value]
+        for name in names:
+            check_choice(f"Each of {self.name}", name, self.options)
+        if len(set(names)) < len(names):
+            raise ValueError(f"{self.name} holds a name twice. Give each once.")
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        box = mui.CheckBoxGroup(
+            options=self.options,
+            inline=True,
+            sizing_mode="stretch_width",
+            margin=(0, 6, 0, 14),
+            sx=COMPACT,
+        )
+        box.param.watch(lambda event: choose(event.new), "value")
+        return box, lambda value: box.param.update(value=value.split(","))
+
+
 class Text(Setting):
     """One line that the user types. It takes effect on Enter, or on leaving the box."""
 
@@ -150,17 +201,8 @@ class Text(Setting):
         if not isinstance(value, str) or len(value) > self.LONGEST:
             raise ValueError(f"{self.name} must be text of at most {self.LONGEST} characters.")
 
-    def parse(self, text: str) -> Any:
-        return text
-
     def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        box = mui.TextInput(
-            label=self.label,
-            size="small",
-            sizing_mode="stretch_width",
-            margin=(8, 14, 8, 14),
-            css_classes=[f"setting-{self.name}"],
-        )
+        box = mui.TextInput(**self._look())
         box.param.watch(lambda event: choose(event.new), "value")
         return box, lambda value: box.param.update(value=value)
 
@@ -168,11 +210,18 @@ class Text(Setting):
 class Numbers(Text):
     """A few numbers with commas or spaces between them. Python may give a list."""
 
-    __slots__ = ("infinite",)
+    __slots__ = ("counts", "infinite")
 
-    def __init__(self, default: str, label: str, *, infinite: bool = False) -> None:
+    def __init__(
+        self,
+        default: str,
+        label: str,
+        *,
+        counts: Sequence[int] = range(2, 13),
+        infinite: bool = False,
+    ) -> None:
         super().__init__(default, label)
-        self.infinite = infinite
+        self.counts, self.infinite = counts, infinite
 
     @staticmethod
     def read(text: str) -> np.ndarray:
@@ -183,11 +232,12 @@ class Numbers(Text):
         super().__set__(owner, ", ".join(map(str, value)) if listed else value)
 
     def _validate_value(self, value: Any, allow_None: bool) -> None:
-        wanted = f"{self.name} must be 2 to 12 numbers of size up to 1e9, such as 2, 0.5, -1"
+        many = f"{self.counts[0]} to " * (len(self.counts) > 2) + str(self.counts[-1])
+        wanted = f"{self.name} must be {many} numbers of size up to 1e9, such as 2, -0.5"
         try:
-            numbers = self.read(value if len(value) < 400 else "")
+            numbers = self.read(value if len(value) < 400 else "too long")
         except (ValueError, TypeError, AttributeError):
             raise ValueError(f"{wanted}, but it is {value!r:.60}.") from None
         usable = (np.abs(numbers) <= 1e9) | (np.isinf(numbers) & self.infinite)
-        if not (2 <= len(numbers) <= 12 and usable.all()):
+        if not (len(numbers) in self.counts and usable.all()):
             raise ValueError(f"{wanted}, but it is {value!r:.60}.")

@@ -29,7 +29,7 @@ a:hover, a:focus, a[aria-current] { background: #ffffff2e; color: #fff; }
 
 def page(main: Any, menu: Sequence[type[Dashboard]], current: Dashboard | None = None) -> mui.Page:
     """The shell, with a link to each dashboard in ``menu``."""
-    pn.extension("mathjax")
+    pn.extension("mathjax", *(current._extensions if current else ()))
     links = "".join(
         f'<a href="{kind._route}"{" aria-current=page" * isinstance(current, kind)}>'
         f"{escape(kind._title)}</a>"

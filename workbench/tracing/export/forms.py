@@ -22,7 +22,8 @@ def _direct(op: str) -> Form:
     def form(w: Writer, out: Wire, *operands: Array) -> str:
         if out.dtype == np.bool_:
             return w.converted(w.node(op, *(w.cast(x, np.int32) for x in operands)), bool)
-        return w.node(op, *(w.cast(x, out.dtype) for x in operands))
+        whole = op in ("Floor", "Ceil") and not is_float(out.dtype)
+        return w.node("Identity" if whole else op, *(w.cast(x, out.dtype) for x in operands))
 
     return form
 
@@ -65,6 +66,8 @@ def _reduce(op: str) -> Form:
 def _arg(op: str) -> Form:
     def form(w: Writer, out: Wire, x: Any, axis: int | None, keepdims: bool) -> str:
         x = x.astype(np.int32) if x.dtype == np.bool_ else x
+        if is_float(x.dtype):  # In NumPy a NaN wins.
+            x = np.where(np.isnan(x), np.inf if op == "ArgMax" else -np.inf, x)
         if axis is not None:
             return w.node(op, x.name, axis=axis % x.ndim, keepdims=int(keepdims))
         return w.node("Reshape", w.node(op, x.ravel().name), w.constant(out.shape))

@@ -1,0 +1,1 @@
+"""/optimizers: the page, and a file for each of its tabs."""

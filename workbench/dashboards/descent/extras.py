@@ -1,0 +1,159 @@
+"""The other tabs: the surface in 3-D, the stability map, and slices of a network's loss."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import panel as pn
+import xarray as xr
+from bokeh.events import Tap
+from bokeh.models import ColorBar, LinearColorMapper
+from bokeh.palettes import Viridis256
+from plotly import graph_objects
+
+from workbench.dashboards.descent.racing import COLOURS, Run
+from workbench.dashboards.parts import charts
+from workbench.dashboards.parts.surface import SurfacePlot
+from workbench.plots.geometry import shading
+from workbench.plots.palette import BLUE, GREY, ORANGE, RED
+from workbench.studies.races import Landscape
+
+
+class Relief:
+    def __init__(self) -> None:
+        self.view: Any = pn.Column(sizing_mode="stretch_width")
+
+    def draw(self, land: Landscape, runs: Sequence[Run]) -> None:
+        surface, problem = (
+            land.surface.isel(x=slice(None, None, 3), y=slice(None, None, 3)),
+            land.problem,
+        )
+        ground = {
+            "x": surface.x.values,
+            "y": surface.y.values,
+            "z": shading(surface).astype("float32"),
+        }
+        traces = [
+            graph_objects.Surface(
+                **ground,
+                colorscale="Blues",
+                reversescale=True,
+                opacity=0.85,
+                showscale=False,
+                hoverinfo="skip",
+            )
+        ]
+        for run in runs:
+            x, y = run.points.T
+            seen = (
+                (problem.x[0] <= x)
+                & (x <= problem.x[1])
+                & (problem.y[0] <= y)
+                & (y <= problem.y[1])
+            )
+            x, y, z = (
+                np.where(seen, v, np.nan) for v in (x, y, shading(surface, run.losses) + 0.02)
+            )
+            style = {
+                "line": {"color": COLOURS[run.racer], "width": 2 if run.faint else 6},
+                "marker": {"size": 2},
+            }
+            traces.append(
+                graph_objects.Scatter3d(
+                    x=x, y=y, z=z, name=run.racer + ", free" * run.faint, **style
+                )
+            )
+        titles = zip(
+            ("xaxis", "yaxis", "zaxis"), (*problem.labels, "loss, on a log scale"), strict=True
+        )
+        scene = {
+            axis: {"title": title, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
+            for axis, title in titles
+        }
+        figure = graph_objects.Figure(traces).update_layout(
+            template="none",
+            title={"text": "Drag to turn it", "x": 0},
+            scene=scene
+            | {
+                "aspectratio": {"x": 1.2, "y": 1.2, "z": 0.6},
+                "camera": {"eye": {"x": 1, "y": -1.1, "z": 0.8}},
+            },
+            margin={"l": 0, "r": 0, "t": 30, "b": 0},
+            paper_bgcolor="rgba(0,0,0,0)",
+            font={"family": charts.FONT, "color": GREY},
+            uirevision="keep the camera",
+        )
+        if not self.view.objects:  # WebGL is started only for someone who opens this tab.
+            self.view.append(
+                pn.pane.Plotly(
+                    height=520, sizing_mode="stretch_width", config={"displayModeBar": False}
+                )
+            )
+        self.view[0].object = figure
+
+
+class Stability:
+    def __init__(self, on_tap: Callable[[float, float], None]) -> None:
+        self._cells = charts.source("stability", "rate momentum contraction")
+        self._here = charts.source("setting", "rate momentum")
+        plot = charts.chart(
+            "Distance to the minimum kept at each step (grey: diverged). Click to choose",
+            "learning rate × β",
+            "momentum m",
+            height=500,
+            x_range=charts.fixed(0, 4),
+            y_range=charts.fixed(-0.025, 0.975),
+        )
+        mapper = LinearColorMapper(Viridis256[::-1], high=1, nan_color=f"{GREY}55")
+        colour = {"field": "contraction", "transform": mapper}
+        cells = plot.rect(
+            "rate",
+            "momentum",
+            0.05,
+            0.05,
+            color=colour,
+            line_width=0,
+            dilate=True,
+            source=self._cells,
+        )
+        theory = plot.line([1.95, 3.95], [-0.025, 0.975], color=RED, width=3)
+        here = plot.scatter(
+            "rate", "momentum", size=14, color=ORANGE, line_color="black", source=self._here
+        )
+        charts.add_legend(plot, {"theory: 2(1 + m)/β": theory, "your setting": here})
+        charts.add_hover(plot, cells, {"kept": "@contraction{0.000}"})
+        bar = ColorBar(
+            color_mapper=mapper,
+            width=10,
+            background_fill_alpha=0,
+            **charts.text_style("major_label"),
+        )
+        plot.add_layout(bar, "right")
+        plot.on_event(Tap, lambda tap: on_tap(tap.x, tap.y))
+        self.view = charts.cell(plot)
+
+    def draw(self, measured: xr.Dataset, rate: float, momentum: float) -> None:
+        rates, momenta = np.meshgrid(measured.rate * measured.beta, measured.momentum)
+        kept = measured.contraction.where(~measured.diverged).values
+        charts.fill(
+            self._cells, rate=rates.ravel(), momentum=momenta.ravel(), contraction=kept.ravel()
+        )
+        charts.fill(self._here, rate=rate, momentum=momentum)
+
+
+class Slices:
+    def __init__(self) -> None:
+        titles = "The plane of the training path", "A random plane through its end"
+        self._surfaces = [SurfacePlot(title, 470, arrows=10) for title in titles]
+        self._path = charts.source("shadow", "x y")
+        self._surfaces[0].plot.line("x", "y", color=BLUE, width=3, source=self._path)
+        for surface in self._surfaces:
+            surface.plot.scatter([0], [0], size=13, color=ORANGE, line_color="white")
+        self.view = charts.grid(*(surface.plot for surface in self._surfaces), narrowest=380)
+
+    def draw(self, cuts: Sequence[Any]) -> None:
+        for surface, cut, kind in zip(
+            self._surfaces, cuts, ("component", "direction"), strict=True
+        ):
+            surface.draw(cut, (f"first {kind}", f"second {kind}"))
+        charts.fill(self._path, x=cuts[0].path[:, 0], y=cuts[0].path[:, 1])

@@ -1,0 +1,202 @@
+"""The race: paths on the surface, which play in the browser; losses by step; the end of each rate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import panel as pn
+from bokeh.events import ButtonClick, Tap
+from bokeh.models import Button, CDSView, CustomJS, CustomJSFilter, LinearColorMapper, Slider
+
+from workbench.dashboards.parts import charts
+from workbench.dashboards.parts.surface import SurfacePlot
+from workbench.plots.palette import GREEN, GREY, RED, SERIES
+from workbench.studies.races import RACERS, Landscape
+
+LOWEST, HIGHEST = 1e-12, 1e6  # The losses that the plots show, above the minimum.
+COLOURS = dict(zip(RACERS, SERIES, strict=True))
+PLAY = """
+    clearInterval(clock.timer)
+    const rest = () => { clearInterval(clock.timer); cb_obj.origin.label = "Play" }
+    if (cb_obj.origin.label == "Pause") return rest()
+    cb_obj.origin.label = "Pause"
+    if (clock.value >= clock.end) clock.value = 0
+    clock.timer = setInterval(() => clock.value < clock.end ? clock.value++ : rest(), 80)
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One racer at the chosen rate. A faint one is a free run beside a constrained one."""
+
+    racer: str
+    faint: bool
+    points: np.ndarray  # (step, 2)
+    losses: np.ndarray
+    finals: np.ndarray  # The last loss at each rate.
+
+
+class Race:
+    def __init__(self, on_tap: Callable[[float, float], None]) -> None:
+        columns = "racer width alpha"
+        self.paths = charts.source("paths", f"x0 y0 x y step0 step excess0 excess {columns}")
+        self._sweep = charts.source("sweep", f"rate0 rate excess0 excess {columns}")
+        self._marks = {name: charts.source(name, "x y") for name in ("start", "minimum", "allowed")}
+        self._rates = charts.source("rates", "rate excess")
+        self._limit = charts.source("limit", "rate excess")
+        mapper = LinearColorMapper(list(COLOURS.values()), low=-0.5, high=len(COLOURS) - 0.5)
+        self._colour = {"field": "racer", "transform": mapper}
+        self._clock = Slider(
+            start=0, end=1, value=1, title="Step", sizing_mode="stretch_width", name="clock"
+        )
+        self._clock.js_on_change(
+            "value", CustomJS(args={"paths": self.paths}, code="paths.change.emit()")
+        )
+        self._surface = SurfacePlot("Click to choose the start", 470)
+        self._surface.plot.on_event(Tap, lambda tap: on_tap(tap.x, tap.y))
+        self._draw_on_surface(self._surface.plot)
+
+        excess: dict[str, Any] = {
+            "log": "y",
+            "height": 255,
+            "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5),
+        }
+        sweep = charts.chart(
+            "Where each rate ends",
+            "learning rate × β",
+            "final loss − minimum",
+            x_range=charts.fixed(0, 4.05),
+            **excess,
+        )
+        self._lines(sweep, self._sweep, "rate0", "excess0", "rate", "excess")
+        chosen = sweep.line("rate", "excess", color=GREY, width=2, source=self._rates)
+        limit = sweep.line("rate", "excess", color=RED, line_dash="dashed", source=self._limit)
+        charts.add_legend(sweep, {"your rate": chosen, "limits: 2/β and 2(1 + m)/β": limit})
+        self._curves = charts.chart(
+            "Loss by step", "step", "loss − minimum", x_range=charts.fixed(), **excess
+        )
+        self._lines(
+            self._curves, self.paths, "step0", "excess0", "step", "excess", view=self._until("<=")
+        )
+
+        play, step = (Button(label=label, width=64, align="end") for label in ("Play", "Step"))
+        clock = {"clock": self._clock}
+        play.js_on_event(ButtonClick, CustomJS(args=clock, code=PLAY))
+        step.js_on_event(
+            ButtonClick,
+            CustomJS(args=clock, code="clock.value = (clock.value + 1) % (clock.end + 1)"),
+        )
+        wide = {"sizing_mode": "stretch_width"}
+        player = pn.Row(play, step, self._clock, **wide)
+        self.view = charts.grid(
+            pn.Column(charts.cell(self._surface.plot), player, **wide),
+            pn.Column(charts.cell(sweep), charts.cell(self._curves), **wide),
+            narrowest=380,
+        )
+
+    def _until(self, comparison: str) -> Any:
+        code = f"return Array.from(source.data.step, step => step {comparison} clock.value)"
+        return CDSView(filter=CustomJSFilter(args={"clock": self._clock}, code=code))
+
+    def _lines(self, plot: Any, source: Any, *ends: str, **options: Any) -> None:
+        style = {
+            "color": self._colour,
+            "line_width": "width",
+            "alpha": "alpha",
+            "line_cap": "round",
+        }
+        plot.segment(*ends, source=source, **style, **options)
+
+    def _draw_on_surface(self, plot: Any) -> None:
+        allowed = plot.patch(
+            "x",
+            "y",
+            color=GREEN,
+            fill_alpha=0.1,
+            line_width=2,
+            line_alpha=0.7,
+            source=self._marks["allowed"],
+        )
+        self._lines(plot, self.paths, "x0", "y0", "x", "y", view=self._until("<="))
+        for size, comparison in ((5, "<="), (13, "==")):
+            plot.scatter(
+                "x",
+                "y",
+                size=size,
+                color=self._colour,
+                alpha="alpha",
+                source=self.paths,
+                view=self._until(comparison),
+            )
+        plot.scatter(
+            "x", "y", size=11, color="white", line_color="black", source=self._marks["start"]
+        )
+        plot.scatter(
+            "x",
+            "y",
+            marker="star",
+            size=13,
+            color="white",
+            line_color="black",
+            source=self._marks["minimum"],
+        )
+        swatches = {
+            name: plot.line([0, 0], [0, 0], color=colour, width=3)
+            for name, colour in COLOURS.items()
+        }
+        charts.add_legend(plot, swatches | {"allowed": allowed})
+        self._legend = plot.legend[0]
+
+    def draw(
+        self,
+        land: Landscape,
+        runs: Sequence[Run],
+        outline: np.ndarray,
+        rates: Sequence[float],
+        rate: float,
+        momentum: float,
+    ) -> None:
+        self._surface.draw(land.surface, land.problem.labels)
+        for name, (x, y) in {
+            "start": runs[0].points[0],
+            "minimum": land.problem.minimum,
+            "allowed": outline,
+        }.items():
+            charts.fill(self._marks[name], x=x, y=y)
+        shown = {run.racer for run in runs} | ({"allowed"} if outline.size else set())
+        for item in self._legend.items:
+            item.visible = item.label.value in shown
+
+        def excess(losses: np.ndarray) -> np.ndarray:
+            return np.clip(np.nan_to_num(losses - land.floor, nan=HIGHEST), LOWEST, HIGHEST)
+
+        steps = np.arange(len(runs[0].losses))
+        _fill_segments(
+            self.paths, runs,
+            x=[np.clip(run.points[:, 0], -1e4, 1e4) for run in runs],
+            y=[np.clip(run.points[:, 1], -1e4, 1e4) for run in runs],
+            step=[steps] * len(runs),
+            excess=[excess(run.losses) for run in runs],
+        )  # fmt: skip
+        _fill_segments(
+            self._sweep, runs, rate=[rates] * len(runs), excess=[excess(run.finals) for run in runs]
+        )
+        span = [LOWEST / 5, HIGHEST * 5]
+        charts.fill(self._rates, rate=[rate, rate], excess=span)
+        charts.fill(
+            self._limit, rate=[2, 2, np.nan, *[2 * (1 + momentum)] * 2], excess=[*span, 1, *span]
+        )
+        if self._curves.x_range.end != (last := int(steps[-1])) or self._clock.end != last:
+            charts.set_range(self._curves.x_range, 0, last)
+            self._clock.update(end=last, value=last)
+
+
+def _fill_segments(source: Any, runs: Sequence[Run], **columns: Any) -> None:
+    """All runs in one source, as segments from each point's predecessor, so one message redraws them."""
+    data = {name: np.array(rows) for name, rows in columns.items()}
+    data |= {f"{name}0": np.hstack([rows[:, :1], rows[:, :-1]]) for name, rows in data.items()}
+    each = [(list(RACERS).index(r.racer), *((1.2, 0.45) if r.faint else (2.5, 1))) for r in runs]
+    count = next(iter(data.values())).shape[1]
+    data |= dict(zip(("racer", "width", "alpha"), np.repeat(each, count, axis=0).T, strict=True))
+    charts.fill(source, **{name: values.ravel() for name, values in data.items()})

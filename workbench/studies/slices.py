@@ -1,0 +1,83 @@
+"""A loss of many parameters cannot be drawn, but a plane through it can."""
+
+import numpy as np
+import optree
+import xarray as xr
+
+from workbench.arrays.arguments import check_count
+from workbench.arrays.devices import to_host
+from workbench.arrays.trees import Tree
+from workbench.studies.paths import as_point, flatten, unflatten
+from workbench.tracing.derivatives import Function, value_and_grad
+
+
+def loss_slice(
+    f: Function,
+    params: Tree,
+    along: xr.Dataset | None = None,
+    rng: int | np.random.Generator | None = 0,
+    *,
+    points: int = 21,
+) -> xr.Dataset:
+    """Like `loss_surface`, on a plane through ``params``, which is at (0, 0).
+
+    The plane's two directions are random, and filter-normalised (Li et al., 2018): each column of a
+    weight matrix moves in proportion to its own norm. With ``along``, a result of `descend`, they are
+    that path's two main components, and ``path`` (step, parameter) is its shadow on the plane.
+
+    >>> cut = loss_slice(lambda w: np.sum(w**2), np.ones(50), points=3)
+    >>> float(cut.loss.sel(x=0, y=0))
+    50.0
+    """
+    params, points = as_point(params, "params"), check_count("points", points, at_least=2)
+    centre, extra = flatten(params), {}
+    if along is None:
+        generator = np.random.default_rng(rng)
+        directions = np.stack([_filter_normalised(params, generator) for _ in range(2)])
+        low, high = -np.ones(2), np.ones(2)
+    else:
+        offsets = along.params.values
+        if offsets.ndim != 2 or offsets.shape[1] != centre.size:
+            raise ValueError(
+                f"along must be one run of descend over these {centre.size} parameters."
+            )
+        offsets = offsets - centre
+        finite = offsets[np.isfinite(offsets).all(axis=1)]
+        if min(finite.shape) < 2 or not finite.any():
+            raise ValueError(
+                "along must move, for at least 2 finite steps in at least 2 parameters."
+            )
+        directions = np.linalg.svd(finite, full_matrices=False).Vh[:2]
+        directions *= np.where(directions @ finite[0] > 0, -1, 1)[
+            :, None
+        ]  # It starts low on the left.
+        shadow = finite @ directions.T
+        low, high = np.minimum(shadow.min(axis=0), 0), np.maximum(shadow.max(axis=0), 0)
+        low, high = low - (margin := (high - low).max() / 4), high + margin
+        extra = {"path": (("step", "parameter"), offsets @ directions.T)}
+
+    xs, ys = np.linspace(low, high, points).T
+    losses, slopes = np.empty((points, points)), np.empty((points, points, 2))
+    with np.errstate(all="ignore"):
+        for i, j in np.ndindex(losses.shape):
+            loss, gradient = value_and_grad(f)(
+                unflatten(centre + (xs[j], ys[i]) @ directions, params)
+            )
+            losses[i, j], slopes[i, j] = to_host(loss), directions @ flatten(gradient)
+    variables = {"loss": (("y", "x"), losses), "gradient": (("y", "x", "parameter"), slopes)}
+    return xr.Dataset(variables | extra, {"x": xs, "y": ys})
+
+
+def _filter_normalised(params: Tree, rng: np.random.Generator) -> np.ndarray:
+    def direction(leaf: Tree) -> np.ndarray:
+        w = to_host(leaf).astype(float)
+        w = w.reshape(-1, w.shape[-1] if w.ndim > 1 and w.size else 1)
+        random = rng.standard_normal(w.shape)
+        return (
+            random * np.linalg.norm(w, axis=0) / np.maximum(np.linalg.norm(random, axis=0), 1e-300)
+        )
+
+    moved = flatten(optree.tree_map(direction, params))
+    if not moved.any():
+        raise ValueError("params is all zeros, so it gives the plane no scale. Pass along=.")
+    return moved
