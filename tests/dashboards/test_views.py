@@ -87,13 +87,15 @@ def test_optimizers_draws_the_paths_that_its_code_runs(problem, constraint):
         problem=problem,
         constraint=constraint,
         racers=racers,
-        start=[1, -1],
+        start=[1, -0.5],
         steps=10,
         nans="often",
         guard="first",
     )
     drawn, paths = view._race.paths.data, printed(view)["paths"]
-    expected = np.concatenate([path.params.values[:, 0] for path in paths.values()])
+    x, y = np.concatenate([path.params.values for path in paths.values()]).T
+    (left, right), (bottom, top) = view._result.land.problem.x, view._result.land.problem.y
+    expected = np.where((left <= x) & (x <= right) & (bottom <= y) & (y <= top), x, np.nan)
     np.testing.assert_allclose(drawn["x"][drawn["alpha"] == 1], expected, rtol=1e-5, atol=1e-9)
 
 

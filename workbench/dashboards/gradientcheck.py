@@ -143,6 +143,7 @@ class GradientCheck(Dashboard):
             )
             where.scatter("k", "gap", **on)
         charts.add_legend(against, marks)
+        self._legend = against.legend[0]
         where.xgrid.visible = False
         self._steps = steps = charts.chart(
             "", "step h", "gap", log="xy", height=270, y_range=where.y_range
@@ -177,6 +178,7 @@ class GradientCheck(Dashboard):
             at: name.replace(" (second order)", "″") for at, name in middles.items()
         }
         slopes = np.append(table[:, :2][np.isfinite(table[:, :2])], 0)
+        self._legend.visible = bool(bad.any())
         charts.fill(self._diagonal, x=[slopes.min(), slopes.max()])
         worst = report.worst or next(iter(entries), None)
         curve = worst.curve if worst else np.empty((0, 2))

@@ -16,6 +16,7 @@ from workbench.studies.races import RACERS, Landscape
 
 LOWEST, HIGHEST = 1e-12, 1e6  # The losses that the plots show, above the minimum.
 COLOURS = dict(zip(RACERS, SERIES, strict=True))
+MOVING = {"level": "overlay"}  # On a canvas of its own, so that the ground is not painted again.
 PLAY = """
     clearInterval(clock.timer)
     const rest = () => { clearInterval(clock.timer); cb_obj.origin.label = "Play" }
@@ -40,7 +41,7 @@ class Run:
 class Race:
     def __init__(self, on_tap: Callable[[float, float], None]) -> None:
         columns = "racer width alpha"
-        self.paths = charts.source("paths", f"x0 y0 x y step0 step excess0 excess {columns}")
+        self.paths = charts.source("paths", f"x0 y0 x1 y1 x y step0 step excess0 excess {columns}")
         self._sweep = charts.source("sweep", f"rate0 rate excess0 excess {columns}")
         self._marks = {name: charts.source(name, "x y") for name in ("start", "minimum", "allowed")}
         self._rates = charts.source("rates", "rate excess")
@@ -70,7 +71,7 @@ class Race:
             **excess,
         )
         self._lines(sweep, self._sweep, "rate0", "excess0", "rate", "excess")
-        chosen = sweep.line("rate", "excess", color=GREY, width=2, source=self._rates)
+        chosen = sweep.line("rate", "excess", color=GREY, width=2, source=self._rates, **MOVING)
         limit = sweep.line("rate", "excess", color=RED, line_dash="dashed", source=self._limit)
         charts.add_legend(sweep, {"your rate": chosen, "limits: 2/β and 2(1 + m)/β": limit})
         self._curves = charts.chart(
@@ -106,7 +107,7 @@ class Race:
             "alpha": "alpha",
             "line_cap": "round",
         }
-        plot.segment(*ends, source=source, **style, **options)
+        plot.segment(*ends, source=source, **style, **MOVING, **options)
 
     def _draw_on_surface(self, plot: Any) -> None:
         allowed = plot.patch(
@@ -118,7 +119,7 @@ class Race:
             line_alpha=0.7,
             source=self._marks["allowed"],
         )
-        self._lines(plot, self.paths, "x0", "y0", "x", "y", view=self._until("<="))
+        self._lines(plot, self.paths, "x0", "y0", "x1", "y1", view=self._until("<="))
         for size, comparison in ((5, "<="), (13, "==")):
             plot.scatter(
                 "x",
@@ -128,9 +129,16 @@ class Race:
                 alpha="alpha",
                 source=self.paths,
                 view=self._until(comparison),
+                **MOVING,
             )
         plot.scatter(
-            "x", "y", size=11, color="white", line_color="black", source=self._marks["start"]
+            "x",
+            "y",
+            size=11,
+            color="white",
+            line_color="black",
+            source=self._marks["start"],
+            **MOVING,
         )
         plot.scatter(
             "x",
@@ -172,16 +180,13 @@ class Race:
             return np.clip(np.nan_to_num(losses - land.floor, nan=HIGHEST), LOWEST, HIGHEST)
 
         steps = np.arange(len(runs[0].losses))
-        _fill_segments(
-            self.paths, runs,
-            x=[np.clip(run.points[:, 0], -1e4, 1e4) for run in runs],
-            y=[np.clip(run.points[:, 1], -1e4, 1e4) for run in runs],
-            step=[steps] * len(runs),
-            excess=[excess(run.losses) for run in runs],
-        )  # fmt: skip
-        _fill_segments(
-            self._sweep, runs, rate=[rates] * len(runs), excess=[excess(run.finals) for run in runs]
+        x, y = np.array([run.points.T for run in runs]).swapaxes(0, 1)
+        paths = _segments(
+            runs, x=x, y=y, step=[steps] * len(runs), excess=[excess(run.losses) for run in runs]
         )
+        charts.fill(self.paths, **paths | _within(paths, land.problem.x, land.problem.y))
+        finals = [excess(run.finals) for run in runs]
+        charts.fill(self._sweep, **_segments(runs, rate=[rates] * len(runs), excess=finals))
         span = [LOWEST / 5, HIGHEST * 5]
         charts.fill(self._rates, rate=[rate, rate], excess=span)
         charts.fill(
@@ -192,11 +197,25 @@ class Race:
             self._clock.update(end=last, value=last)
 
 
-def _fill_segments(source: Any, runs: Sequence[Run], **columns: Any) -> None:
+def _segments(runs: Sequence[Run], **columns: Any) -> dict[str, np.ndarray]:
     """All runs in one source, as segments from each point's predecessor, so one message redraws them."""
     data = {name: np.array(rows) for name, rows in columns.items()}
     data |= {f"{name}0": np.hstack([rows[:, :1], rows[:, :-1]]) for name, rows in data.items()}
     each = [(list(RACERS).index(r.racer), *((1.2, 0.45) if r.faint else (2.5, 1))) for r in runs]
     count = next(iter(data.values())).shape[1]
     data |= dict(zip(("racer", "width", "alpha"), np.repeat(each, count, axis=0).T, strict=True))
-    charts.fill(source, **{name: values.ravel() for name, values in data.items()})
+    return {name: values.ravel() for name, values in data.items()}
+
+
+@np.errstate(all="ignore")
+def _within(paths: dict[str, np.ndarray], *limits: tuple[float, float]) -> dict[str, np.ndarray]:
+    """The part of each segment that is in view, and its end if that is. The upper canvas clips nothing."""
+    start, end = (np.array([paths[f"x{k}"], paths[f"y{k}"]]) for k in ("0", ""))
+    crossings = (np.transpose(limits)[:, :, None] - start) / (end - start + 1e-300)
+    enters, leaves = crossings.min(axis=0).max(axis=0), crossings.max(axis=0).min(axis=0)
+    shares = np.array([np.maximum(enters, 0), np.minimum(leaves, 1)])
+    (x0, y0), (x1, y1) = start + np.where(shares[0] <= shares[1], shares, np.nan)[:, None] * (
+        end - start
+    )
+    x, y = np.where((enters <= 1) & (leaves >= 1), end, np.nan)
+    return {"x0": x0, "y0": y0, "x1": x1, "y1": y1, "x": x, "y": y}

@@ -6,6 +6,8 @@ from functools import partial
 
 import panel as pn
 
+PATIENCE = 0.25  # Seconds before a progress bar shows. Each change of it costs the page a layout.
+
 
 class Background:
     """Runs one job at a time. Of the jobs that arrive meanwhile, only the newest is kept.
@@ -27,14 +29,16 @@ class Background:
         self._waiting = job
         if not self._running:
             self._running = True
-            self._on_busy(True)
             pn.state.execute(self._drain)
 
     async def _drain(self) -> None:
         try:
             while job := self._waiting:
                 self._waiting = None
-                pn.state.execute(partial(self._apply, await asyncio.to_thread(job)), schedule=True)
+                work = asyncio.ensure_future(asyncio.to_thread(job))
+                if not (await asyncio.wait([work], timeout=PATIENCE))[0]:
+                    pn.state.execute(partial(self._on_busy, True), schedule=True)
+                pn.state.execute(partial(self._apply, await work), schedule=True)
         finally:
             self._running = False
 

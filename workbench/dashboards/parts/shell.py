@@ -23,6 +23,7 @@ NAVIGATION = """
 nav { display: flex; gap: 4px; justify-content: flex-end; overflow-x: auto; }
 a { color: #fff; text-decoration: none; padding: 6px 12px; border-radius: 6px; white-space: nowrap;
     font: 14px Roboto, Helvetica, Arial, sans-serif; }
+@media (max-width: 1000px) { a { padding: 6px; font-size: 13px; } }
 a:hover, a:focus, a[aria-current] { background: #ffffff2e; color: #fff; }
 """
 

@@ -22,10 +22,8 @@ p {{ margin: 0; }}
 h3 {{ font-size: 14px; margin: 12px 0 4px; }}
 pre {{ background: {GREY}1a; padding: 12px; border-radius: 6px; overflow-x: auto; margin: 0;
        font-size: 12.5px; user-select: all; }}
-/* The bar appears only if the work lasts, so that quick updates do not flicker. */
 .busy {{ height: 3px; background: linear-gradient(90deg, transparent, {BLUE}, transparent) 0 0/50%;
-         opacity: 0; animation: appear 0s .25s forwards, slide 1s linear infinite; }}
-@keyframes appear {{ to {{ opacity: 1; }} }}
+         animation: slide 1s linear infinite; }}
 @keyframes slide {{ to {{ background-position: 100% 0; }} }}
 """
 
