@@ -98,5 +98,5 @@ def speed() -> None:
         work["The same with `fast_mode=True`"] = lambda: in_torch(fast_mode=True)
     assert all(run() for run in work.values())
     timing.heading("Check", "Time")
-    for name, seconds in timing.medians(work, rounds=1, calls=3).items():
+    for name, seconds in timing.medians(work, rounds=1, calls=1).items():
         timing.row([name, timing.milliseconds(seconds)])

@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.pages import nudge
@@ -42,7 +43,7 @@ def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
         ("epsilon", "map", "score"),
     ]:
         before, after = nudge(page, setting, source, column)
-        assert before[1] != after[1]
+        assert np.nanmax(np.abs(np.subtract(before, after))) > 1e-4
 
     figure = page.locator(".widget-interact img")
     first = figure.get_attribute("src")

@@ -26,7 +26,7 @@ def test_from_home_to_a_slider_that_changes_the_plot(
     page.get_by_role("heading", name=title, exact=True).click()
     page.locator(".verdict.right").wait_for()
     before, after = nudge(page, setting, source, column)
-    assert before[-1] != after[-1] or before[1] != after[1]
+    assert np.nanmax(np.abs(np.subtract(before, after))) > 1e-4
     page.wait_for_url(f"**{link}**")
     page.reload()
     assert plotted(page, source, column) == pytest.approx(after, nan_ok=True)

@@ -18,10 +18,11 @@ from workbench.tracing.derivatives import Argnums, Function, hold_others
 class Subject:
     """``point`` holds the arrays to check, on the host. Every other leaf stays as it was given."""
 
-    def __init__(self, f: Function, args: Sequence[Tree], argnums: Argnums | None) -> None:
+    def __init__(self, f: Any, args: Sequence[Tree], argnums: Argnums | None) -> None:
         self.engine = engine = engine_for(f, args)
         self.batch_sizes = _batch_sizes(f, args)
-        labels = _argument_names(getattr(f, "forward", f), len(args))
+        is_module = isinstance(engine, Torch) and isinstance(f, engine.torch.nn.Module)
+        labels = _argument_names(f.forward if is_module else f, len(args))
         if argnums is None:
             argnums = [
                 i
@@ -31,7 +32,7 @@ class Subject:
         positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
         hold_others(f, positions, args)  # It refuses bad positions.
         positions = [i % len(args) for i in positions]
-        if isinstance(engine, Torch) and isinstance(f, engine.torch.nn.Module):
+        if isinstance(engine, Torch) and is_module:
             f, parameters, inputs = engine.unpack(f, args)
             positions += range(len(args), len(args) + len(parameters))
             labels, args = [*labels, *parameters], [*inputs, *parameters.values()]

@@ -152,7 +152,11 @@ def _loss_and_rules(logits: Array, labels: Array, how: Settings) -> tuple[Array,
     )
 
     def scale_it(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
-        if isinstance(g, Tracer) or not np.isfinite(g).all() or not ready:
+        if (
+            isinstance(g, Tracer)
+            or not ready
+            or not np.isfinite(g.flat[:1] if not any(g.strides) else g).all()
+        ):
             return _loss_logits(g, out, z, y, how)
         return move(kernels.scale_rows(ready.pop(), g), -1, how.axis)
 
