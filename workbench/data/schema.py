@@ -5,22 +5,26 @@ change everybody's features and break a privacy bound. A schema states ranges an
 front, as public knowledge.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Real
+import math
+import os
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.arrays.arguments import check_number
+from workbench.arrays.arguments import check_choice, check_number
+from workbench.data import documents
+from workbench.data.drafting import draft_fields
+from workbench.data.matching import column_named, key, number, positions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     """The target and its classes, each number's typical range, and each category's values.
 
-    Names and categories match regardless of case, spaces and a final full stop.
+    Names and categories match regardless of case, spaces and a final full stop, and 1 matches "1.0".
 
     >>> schema = Schema(target="y", classes=["no", "yes"], numbers={"age": (20, 70)},
     ...                 categories={"job": ["cook", "pilot"]})
@@ -33,8 +37,12 @@ class Schema:
     classes: Sequence[Any]
     numbers: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    draft: bool = False  # Whether it was read from the data, and not yet declared public.
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.numbers, Mapping) and isinstance(self.categories, Mapping)):
+            raise ValueError("numbers and categories must be dicts, with an entry for each column.")
+        check_choice("draft", self.draft, (False, True))
         if not self.numbers and not self.categories:
             raise ValueError("A schema needs a feature. Give it numbers, categories or both.")
         _check_distinct("The columns", [self.target, *self.numbers, *self.categories], at_least=2)
@@ -46,6 +54,13 @@ class Schema:
                 raise ValueError(f"The range of {name!r} is {limits!r}. Give (low, high).")
             low = check_number(f"The low end of {name!r}", limits[0])
             check_number(f"The high end of {name!r}", limits[1], above=low)
+        # A copy in plain types cannot change behind the schema's back, and comes back from a file equal.
+        vars(self).update(
+            target=_plain(self.target),
+            classes=[*map(_plain, self.classes)],
+            numbers={str(name): tuple(map(_plain, ends)) for name, ends in self.numbers.items()},
+            categories={str(name): [*map(_plain, vs)] for name, vs in self.categories.items()},
+        )
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Features of shape (rows, features), each row of norm 1 or all zero, and class indices.
@@ -53,55 +68,82 @@ class Schema:
         A number is clipped to its range, which is mapped to [−1, 1]. A category is one-hot. Missing
         and unknown values give zeros, and a missing or undeclared label gives −1.
         """
-        blocks = []
-        for name, (low, high) in self.numbers.items():
-            values = pd.to_numeric(_column(frame, name), errors="coerce")
-            clipped = np.clip(values.to_numpy(np.float64, na_value=np.nan), low, high)
-            centred = (clipped - (low / 2 + high / 2)) / (high / 2 - low / 2)
-            blocks.append(np.nan_to_num(centred)[:, None])
-        for name, known in self.categories.items():
-            blocks.append(_positions(_column(frame, name), known)[:, None] == np.arange(len(known)))
-        X = np.hstack(blocks, dtype=np.float64)
-        norms = np.linalg.norm(X, axis=1, keepdims=True)
+        return self.features(frame), positions(column_named(frame, self.target), self.classes)
+
+    def features(self, frame: pd.DataFrame) -> np.ndarray:
+        """The features of `encode` alone, for rows that have no target column."""
+        columns = [column_named(frame, name) for name in (*self.numbers, *self.categories)]
+        X, place = np.zeros((len(frame), self.width)), len(self.numbers)
+        for j, (low, high) in enumerate(self.numbers.values()):
+            clipped = np.clip(_numbers(columns[j]), low, high)
+            X[:, j] = np.nan_to_num((clipped - (low / 2 + high / 2)) / (high / 2 - low / 2))
+        for column, known in zip(columns[place:], self.categories.values(), strict=True):
+            found = positions(column, known)
+            X[found >= 0, place + found[found >= 0]] = 1
+            place += len(known)
+        norms = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
         X /= np.where(norms == 0, 1, norms)
-        return X, _positions(_column(frame, self.target), self.classes)
+        return X
+
+    @property
+    def width(self) -> int:
+        """The number of features: first the numbers, and then each category's values."""
+        return len(self.numbers) + sum(map(len, self.categories.values()))
+
+    @classmethod
+    def infer(cls, frame: pd.DataFrame, target: str) -> "Schema":
+        """A ``draft`` from the table itself, so not private. Review it, and then `declare` it.
+
+        Ranges are the rounded 5th to 95th percentiles, and a category keeps its 50 commonest
+        values. Constant columns, dates and identifiers are left out.
+        """
+        return cls(**draft_fields(frame, target), draft=True)
+
+    def declare(self) -> "Schema":
+        """This schema, with your word that all of it is public knowledge and tells of no one row."""
+        return replace(self, draft=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file that can be edited by hand. A failure leaves the old file whole."""
+        documents.write(path, documents.as_text("schema", asdict(self)))
+
+    @classmethod
+    def load(cls, path: documents.Source) -> "Schema":
+        """Read what `save` wrote, from a path or an open file."""
+        return documents.read(path, "schema", schema_from)
 
 
-def _key(value: Any) -> str:
-    """The form in which two spellings of a name are equal. 1, 1.0 and "1" are one category."""
-    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
-        value = int(float(value)) if isinstance(value, float | np.floating) else value
-    return "".join(str(value).split()).removesuffix(".").casefold()
+def schema_from(body: dict[str, Any]) -> Schema:
+    """The schema in a file. A lost ``draft`` must not pass for a declaration, so all keys are needed."""
+    names = [each.name for each in fields(Schema)]
+    for name in body:
+        check_choice("A schema's key", name, names)
+    return Schema(**{name: body[name] for name in names})
+
+
+def _plain(value: Any) -> Any:
+    """A name as JSON can hold it. Other types match by their text, so they are kept as text."""
+    value = value.item() if isinstance(value, np.number | np.bool | np.str_) else value
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_number else str(value)
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    """Each cell as a float, or NaN. No cell can raise, or change how another is read."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind in "mM":
+        return pd.to_numeric(column).where(column.notna()).to_numpy(np.float64)
+    return np.array([*map(number, column.tolist())], np.float64)
 
 
 def _check_distinct(what: str, values: Sequence[Any], *, at_least: int) -> None:
-    if isinstance(values, str) or len(values) < at_least:
+    if isinstance(values, str) or not isinstance(values, Sized) or len(values) < at_least:
         raise ValueError(f"{what} must be a list of at least {at_least}, but got {values!r}.")
     seen: dict[str, Any] = {}
     for value in values:
-        if _key(value) in seen:
+        if key(value) in seen:
             raise ValueError(
-                f"{what} include both {seen[_key(value)]!r} and {value!r}, which match. Keep one."
+                f"{what} include both {seen[key(value)]!r} and {value!r}, which match. Keep one."
             )
-        seen[_key(value)] = value
-
-
-def _column(frame: pd.DataFrame, name: str) -> pd.Series:
-    found = [i for i, column in enumerate(frame.columns) if _key(column) == _key(name)]
-    if len(found) != 1:
-        raise ValueError(
-            f"The schema needs one column named {name!r}, but the table has {len(found)}. "
-            f"Rename a column; the table's are {list(frame.columns)}."
-        )
-    return frame.iloc[:, found[0]]
-
-
-def _positions(column: pd.Series, known: Sequence[Any]) -> np.ndarray:
-    """Each cell's position in ``known``, or −1."""
-    lookup = {_key(value): position for position, value in enumerate(known)}
-    if column.dtype == object:  # True equals 1, so whichever came first would stand for both.
-        return np.array(
-            [-1 if pd.isna(x) is True else lookup.get(_key(x), -1) for x in column], int
-        )
-    codes, distinct = pd.factorize(column)  # A missing cell has code −1: the last entry below.
-    return np.array([*(lookup.get(_key(value), -1) for value in distinct), -1])[codes]
+        seen[key(value)] = value

@@ -1,0 +1,308 @@
+import io
+import re
+import tempfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from workbench.data.tables import MOST_BYTES, limits, read_table, read_upload
+
+CLEAN = "name,age,height\nJosé,34,1.82\nAnn,28,\nZoë,51,1.5\n"
+ROWS = [["name", "age", "height"], ["José", 34, 1.82], ["Ann", 28, None], ["Zoë", 51, 1.5]]
+EXPECTED = pd.DataFrame(
+    {"name": ["José", "Ann", "Zoë"], "age": [34, 28, 51], "height": [1.82, np.nan, 1.5]}
+)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(content, **overrides):
+    return read_upload(content.encode() if isinstance(content, str) else content, **overrides)
+
+
+def cells(content, **overrides):
+    frame = read(content, **overrides)
+    return {name: [None if pd.isna(x) else x for x in frame[name]] for name in frame}
+
+
+def same(frame, expected=EXPECTED):
+    pd.testing.assert_frame_equal(frame, expected, check_exact=True)
+
+
+def refused(content, *words, **overrides):
+    with pytest.raises(ValueError, match=".*".join(map(re.escape, words))):
+        read(content, **overrides)
+
+
+def xlsx(edit=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    if edit:
+        edit(book)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def rezip(content, old, new):
+    file = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as source,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target,
+    ):
+        for name in source.namelist():
+            target.writestr(name, re.sub(old, lambda _: new, source.read(name)))
+    return file.getvalue()
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def write(query, options=""):
+        with duckdb.connect() as database:
+            database.execute(f"COPY ({query}) TO '{tmp_path / 'p'}' (FORMAT parquet {options})")
+        return (tmp_path / "p").read_bytes()
+
+    return write
+
+
+SAVED = {
+    "clean": CLEAN,
+    **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in [";", "\t", "|", " , "]},
+    **{name: CLEAN.encode(name) for name in ["utf-8-sig", "utf-16", "utf-32", "cp1252"]},
+    **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\r\r\n"]},
+    **{f"missing {mark}": CLEAN.replace("28,", f"28,{mark}") for mark in ["NA", " ?", "#N/A"]},
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": re.sub(r"1\.(\d+)", r'"1,\1"', CLEAN),
+    "spaces around quotes": re.sub(r"([^,\n]+)", r' "\1" ', CLEAN),
+    "sep line": "sep=;\r\n" + GERMAN,
+    "title": "Heights\n" + CLEAN,
+    "padded title": "Heights;;\n;;\n" + GERMAN,
+    "title with commas": "Heights, ages, names, 2024\n\n" + GERMAN,
+    "comments": "# Source: a survey\n# Year: 2024\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("Ann", ",,\n\nAnn") + ",,\n\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("height,", "height"),
+    "workbook": xlsx(a=ROWS),
+    "workbook with a title": xlsx(a=[["Heights"], [], *([None, *row] for row in ROWS)]),
+    "workbook with a read-me": xlsx(about=[["Measured in May."]], a=ROWS, empty=[]),
+    "workbook of text": xlsx(a=[line.split(";") for line in GERMAN.splitlines()]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_table(form):
+    same(read(SAVED[form]))
+
+
+def test_paths_and_open_files_are_read_whatever_their_names(tmp_path):
+    (path := tmp_path / "[a].xlsx").write_bytes(CLEAN.encode())
+    for source in [path, str(path), io.BytesIO(xlsx(a=ROWS)), io.StringIO("\ufeff" + CLEAN)]:
+        same(read_table(source))
+    with pytest.raises(ValueError, match="Check the path"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(ValueError, match="BytesIO"):
+        read_table(b"a,b")
+
+
+def test_the_notes_say_what_was_assumed():
+    assert read(("Heights\n" + GERMAN.replace("28;", "28;?")).encode("cp1252")).attrs["notes"] == [
+        "The text was read as cp1252. If letters look wrong, give encoding.",
+        "Cells are separated by semicolons.",
+        "The title in row 1 ('Heights') was left out.",
+        "A comma is the decimal mark in 'height'.",
+        "Cells that hold '?' are missing values.",
+    ]
+
+
+@pytest.mark.parametrize("top", ["", "|a stray line\n"])
+def test_a_table_with_no_header_gets_numbered_names(top):
+    frame = read(top + CLEAN.partition("\n")[2].replace(",", ", "))
+    same(frame, EXPECTED.set_axis(["column1", "column2", "column3"], axis=1))
+    assert any("no header" in note for note in frame.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1,5;2,5\n3,5;4\n", {"column1": [1.5, 3.5], "column2": [2.5, 4]}),
+        ("x\n1,5\n2\n3,25\n", {"x": [1.5, 2, 3.25]}),
+        ("Times\n\nx\n1\n2\n", {"x": [1, 2]}),
+        ("# one\n# two\nx\n1\n2\n3\n", {"x": [1, 2, 3]}),
+        ("a,b\nx,y\nx,z\n", {"a": ["x", "x"], "b": ["y", "z"]}),
+        ("x,y\nx,z\n", {"column1": ["x", "x"], "column2": ["y", "z"]}),
+        (",x\n0,a\n1,b\n", {"column1": [0, 1], "x": ["a", "b"]}),
+        ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
+        ("a;b\n1.234;2,5\n7;3\n", {"a": [1234, 7], "b": [2.5, 3]}),
+        ("a;b\n1,234;2,5\n7;3\n", {"a": [1.234, 7], "b": [2.5, 3]}),
+        ("a;b\n1.234,5;1 000\n−2;3\n", {"a": [1234.5, -2], "b": [1000, 3]}),
+        ('a,b\n"1,234,567",1.234\n"1,000",1e-3\n', {"a": [1234567, 1000], "b": [1.234, 0.001]}),
+        ("a,b\n-inf,0.1\n1,0.30000000000000004\n", {"a": [-np.inf, 1], "b": [0.1, 0.1 + 0.2]}),
+        ("a,b\n007,9007199254740993\n12,1\n", {"a": ["007", "12"], "b": [2**53 + 1, 1]}),
+        ("a,b\n12345678901234567890,1\n2,3\n", {"a": ["12345678901234567890", "2"], "b": [1, 3]}),
+        ("a,b\n1,9007199254740993\n2,\n", {"a": [1, 2], "b": ["9007199254740993", None]}),
+        ('a,b\n1,"x,\n""y"""\n2,5" nail\n', {"a": [1, 2], "b": ['x,\n"y"', '5" nail']}),
+        ("a,b,c\nx;y,1,2\nz,3,\nw,5,6\n", {"a": ["x;y", "z", "w"], "b": [1, 3, 5], "c": [2, None, 6]}),
+        ("city;price €\nKöln;1,5\nSão Paulo;2\n", {"city": ["Köln", "São Paulo"], "price €": [1.5, 2]}),
+        ("a,b\n008.45,0.5\n250.10,0\n", {"a": ["008.45", "250.10"], "b": [0.5, 0]}),
+        ("PAR1,PAR2\n1,2\n", {"PAR1": [1], "PAR2": [2]}),
+    ],
+)  # fmt: skip
+def test_cells_are_read_by_the_evidence_of_their_column(content, expected):
+    assert cells(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "override", "last"),
+    [
+        ('a,b\nx,5\ny,"1,234"\n', ["Row 3, column 'b'", "decimal="], {"decimal": "."}, 1234),
+        ('a,b\nx,5\ny,"1,234"\n', ["Row 3, column 'b'", "decimal="], {"decimal": ","}, 1.234),
+        ("a;b\nx;5\ny;1.234\n", ["Row 3, column 'b'", "decimal="], {"decimal": ","}, 1234),
+        ("a;b\nx;1.5\ny;2,5\n", ["Row 3, column 'b'", "text=['b']"], {"text": "b"}, "2,5"),
+        ("T\n\na,b\nx,1\ny,-\n", ["Row 5, column 'b'", "missing=['-']"], {"missing": "-"}, None),
+        ('a,b\n"x\ny",1\nz,<5\n', ["Row 4, column 'b'", "text=['b']"], {"text": ["b"]}, "<5"),
+        ("a,b\nx,1\ny,12e345\n", ["Row 3, column 'b'", "text="], {"text": ["b"]}, "12e345"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", ["Row 4", "skip_footer=1"], {"skip_footer": 1}, 2),
+        ("a,b\nx,1\ny,2\nTotal,3\n", ["Row 4", "skip_footer=0"], {"skip_footer": 0}, 3),
+        ("a,b\nx,1\ny,2\nz,4\n,7\n", ["Row 5", "skip_footer=1"], {"skip_footer": 1}, 4),
+        (CLEAN + "\nSource: us,,\n", ["Row 6", "skip_footer=1"], {"skip_footer": 1}, 1.5),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", ["Row 3", "column 2", "skip_footer=2"], {"skip_footer": 2}, 3),
+        ("a,b\n1,2\n4,5,6\n7,8\n", ["Row 3", "column 3", "skip_footer=2"], {"skip_footer": 2}, 2),
+        ("a,a\n1,2\n", ["Columns 1 and 2", "names="], {"names": ["a", "b"]}, 2),
+        ("land,2019,2020\nx,1,2\ny,3,4\n", ["Row 1", "header=True"], {"header": True}, 4),
+        ("a,b\n1,2,3\n4,5,6\n", ["Row 1", "skip_rows=1"], {"skip_rows": 1}, 6),
+        ("1.5  2\n3.5 4 \n", ["Row 1", "separator=' '"], {"separator": " "}, 4),
+        (xlsx(a=ROWS, b=[["x"], [9]]), ["['a', 'b']", "sheet="], {"sheet": "b"}, 9),
+        (xlsx(a=[["x"], [1.234], ["2,5"]]), ["Row 3, column 'x'", "decimal"], {"decimal": ","}, 2.5),
+    ],
+    ids=lambda value: "xlsx" if isinstance(value, bytes) else None,
+)  # fmt: skip
+def test_a_doubt_names_its_place_and_the_override_that_settles_it(content, words, override, last):
+    refused(content, *words)
+    assert list(cells(content, **override).values())[-1][-1] == last
+
+
+def test_a_separator_inside_every_cell_is_not_taken_on_trust():
+    content = "a,b,tags\n1,2,x;y;z;w\n3,4,x;y;z;w\n"
+    refused(content, "Row 1", "separator=','")
+    assert cells(content, separator=",")["b"] == [2, 4]
+
+
+def test_overrides():
+    same(read(CLEAN.encode("utf-16-le"), encoding="utf-16-le"))
+    same(read('a,"b\nc,d,e\n' + CLEAN, skip_rows=2))
+    assert cells("x\nМосква\n".encode("cp1251"), encoding="cp1251") == {"x": ["Москва"]}
+    assert cells("a,b\nNA,-999.0\nDE,1\n", text="a", missing=[-999]) == {
+        "a": ["NA", "DE"],
+        "b": [None, 1],
+    }
+    assert cells("a,b\nc,d\n", header=False, names=["x", "y"]) == {"x": ["a", "c"], "y": ["b", "d"]}
+    assert cells("1,5\n2,5\n", decimal=",") == {"column1": [1.5, 2.5]}
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ({"separator": "ab"}, "one character"),
+        ({"encoding": "klingon"}, "unknown"),
+        ({"encoding": "ascii"}, "Row 2 is not ascii"),
+        ({"decimal": ";"}, "decimal"),
+        ({"header": 0}, "True, False or None"),
+        ({"skip_rows": -1}, "at least 0"),
+        ({"skip_rows": 9}, "skip_rows"),
+        ({"skip_footer": 9}, "skip_footer"),
+        ({"names": ["a"]}, "3 columns"),
+        ({"text": ["Age"]}, "'name', 'age', 'height'"),
+        ({"sep": ";"}, "no override 'sep'"),
+    ],
+)
+def test_a_bad_override_is_refused(override, words):
+    refused(CLEAN, words, **override)
+
+
+BAD = {
+    "is empty": b"",
+    "empty": b" \n,,\n",
+    "no rows below": b"a,b\n",
+    "old .xls": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(100),
+    "gzip": b"\x1f\x8b\x08",
+    "damaged xlsx": xlsx(a=ROWS)[:-50],
+    "damaged": rezip(xlsx(a=ROWS), b"</sheetData>", b""),
+    "Parquet file is damaged": b"PAR1\x15\x00" + bytes(50),
+    "not xlsx, Parquet, or text": bytes(range(256)),
+    "binary": b"a,b\n\x00\x01,2\n",
+    "HTML": b"<html><table></table></html>",
+    "JSON": b'[{"a": 1, "b": 2},\n{"a": 3, "b": 4}]',
+    "Row 2 has a quote": b'a,b\n1,"x\n2,y\n',
+    "Row 3 ('a, b') repeats the header": b"a,b\n1,2\na,b\n3,4\n",
+    "sheets are empty": xlsx(a=[]),
+    "Row 2, column B is a formula": xlsx(a=[["a", "b"], [1, "=A2*2"]]),
+    "Row 3, column 'a' holds '#DIV/0!'": xlsx(a=[["a"], [1], ["#DIV/0!"]]),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_file_is_refused_with_its_cause(cause):
+    refused(BAD[cause], cause)
+
+
+def test_a_workbook_gives_saved_values_dates_and_codes():
+    def show_zeros(book):
+        book["a"]["A2"].number_format = "000"
+
+    rows = [["code", "twice", "day", "ok"], [7, "=A2*2", datetime(2024, 1, 31), True]]
+    content = rezip(xlsx(show_zeros, a=rows), rb"<v ?/>|<v></v>", b"<v>14</v>")
+    assert cells(content) == {"code": ["007"], "twice": [14], "day": ["2024-01-31"], "ok": ["TRUE"]}
+    refused(content, "no sheet 'b'", "['a']", sheet="b")
+
+
+def test_parquet_gives_the_same_table(parquet):
+    values = "('José', 34, 1.82), ('Ann', 28, NULL), ('Zoë', 51, 1.5)"
+    content = parquet(f"FROM (VALUES {values}) t(name, age, height)")
+    same(read(content))
+    same(read_table(io.BytesIO(content)))
+    refused(content[:-9], "damaged")
+    content = parquet(
+        "SELECT '12' a, 18446744073709551615::UBIGINT b, 0.5::FLOAT c, 1.234 d, DATE '2024-01-31' e"
+    )
+    assert read(content).iloc[0].tolist() == ["12", str(2**64 - 1), 0.5, 1.234, "2024-01-31"]
+    refused(parquet("SELECT [1, 2] a"), "Column 'a' holds a list")
+    refused(parquet("SELECT 1 a WHERE false"), "no rows")
+
+
+def test_uploads_stop_at_the_limits(parquet):
+    refused(bytes(MOST_BYTES + 1), "50 MB")
+    refused("1," * 1000 + "1\n", "1,000 columns")
+    assert read(("1," * 999 + "1\n") * 2).shape == (2, 1000)
+    refused(rezip(xlsx(a=ROWS), b'<row r="4"', b'<row r="999999999"'), "3,000,000 lines")
+    refused(xlsx(a=[[1] * 1001]), "1,000 columns")
+    refused(rezip(xlsx(a=ROWS), b"<sheetData>", b" " * MOST_BYTES), "50 MB once unpacked")
+    refused(parquet("SELECT 1 a FROM range(1_000_001)"), "1,000,000 rows")
+    content = parquet("SELECT repeat('x', 1000) a FROM range(60_000)")
+    assert len(content) < 100_000  # One dictionary entry.
+    refused(content, "50 MB once unpacked")
+
+
+def test_only_uploads_have_limits_and_the_header_does_not_count(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ROWS", 3)
+    same(read(CLEAN))
+    refused(CLEAN + "Al,1,2\n", "3 rows")
+    assert len(read_table(io.StringIO(CLEAN + "Al,1,2\n"))) == 4
+
+
+def test_uploads_stay_in_memory_and_apart(parquet, tmp_path, monkeypatch):
+    contents = [parquet(f"SELECT {i} a") for i in range(4)] + [b"a;b\n4;0\n", xlsx(a=[["a"], [5]])]
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.chdir(scratch)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch / "absent"))
+    with ThreadPoolExecutor(6) as pool:
+        assert [frame.a[0] for frame in pool.map(read_upload, contents)] == list(range(6))
+    assert not list(scratch.iterdir())
