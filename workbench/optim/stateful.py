@@ -57,17 +57,17 @@ class Optimizer:
         self, loss: Callable[..., Array], variables: Sequence[Variable]
     ) -> list[Array]:
         """The gradient for each variable."""
-        return _differentiate(loss, _listed(variables))[1]
+        return _differentiate(loss, list_variables(variables))[1]
 
     def get_updates(self, loss: Callable[..., Array], variables: Sequence[Variable]) -> list[Array]:
         """What the next step would add to each variable. Nothing changes."""
-        steps = self._plan(self.get_gradients(loss, variables), _listed(variables))
+        steps = self._plan(self.get_gradients(loss, variables), list_variables(variables))
         return [update for update, _ in steps]
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Array, Variable]]) -> int:
         """Take one step, or on an error none of it, and return ``iterations``. None skips a variable."""
         pairs = list(grads_and_vars)
-        variables = _listed([variable for _, variable in pairs])
+        variables = list_variables([variable for _, variable in pairs])
         steps = self._plan([gradient for gradient, _ in pairs], variables)
         for variable, (update, state) in zip(variables, steps, strict=True):
             variable.assign(apply_updates(variable.value, update))
@@ -77,7 +77,7 @@ class Optimizer:
 
     def minimize(self, loss: Callable[..., Array], variables: Sequence[Variable]) -> Array:
         """Take one step downhill, and return the loss from before it."""
-        value, gradients = _differentiate(loss, variables := _listed(variables))
+        value, gradients = _differentiate(loss, variables := list_variables(variables))
         self.apply_gradients(zip(gradients, variables, strict=True))
         return value
 
@@ -113,7 +113,7 @@ class Optimizer:
         return f"Optimizer({', '.join(f'{k}={v!r}' for k, v in self.get_config().items())})"
 
 
-def _listed(variables: Any) -> list[Variable]:
+def list_variables(variables: Any) -> list[Variable]:
     listed = list(variables) if isinstance(variables, list | tuple) else [variables]
     if not listed or not all(isinstance(variable, Variable) for variable in listed):
         raise ValueError(

@@ -3,17 +3,6 @@
 The noise is scaled to the sensitivity Δ: the most that the weights can move when one row is replaced.
 """
 
-from workbench.privacy.losses import HuberLoss, LogisticLoss, SoftmaxLoss, StrongConvexLoss
-from workbench.privacy.noise import gaussian_sigma, sample_noise
-from workbench.privacy.plan import sensitivity, step_sizes
+import lazy_loader
 
-__all__ = [
-    "HuberLoss",
-    "LogisticLoss",
-    "SoftmaxLoss",
-    "StrongConvexLoss",
-    "gaussian_sigma",
-    "sample_noise",
-    "sensitivity",
-    "step_sizes",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

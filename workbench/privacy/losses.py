@@ -33,6 +33,13 @@ class StrongConvexLoss(ABC):
 
     A loss of your own defines `row_losses`, `slope_bound` and `curvature_bound`. The guarantee is
     only as true as those two bounds.
+
+    >>> class Doubled(LogisticLoss):
+    ...     def row_losses(self, scores, labels): return super().row_losses(2 * scores, labels)
+    ...     def slope_bound(self): return 2.0
+    ...     def curvature_bound(self): return 1.0
+    >>> Doubled(0.1).lipschitz_constant(), Doubled(0.1).beta()
+    (2.0, 1.1)
     """
 
     reg_lambda: float

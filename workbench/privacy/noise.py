@@ -6,6 +6,7 @@ noise is Gaussian, with the smallest σ that Balle and Wang's (2018) exact condi
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -19,11 +20,13 @@ def sample_noise(
     sensitivity: float,
     epsilon: float,
     delta: float = 0.0,
+    draws: int | None = None,
     rng: int | np.random.Generator | None = None,
 ) -> np.ndarray:
     """One draw that makes weights of this shape (ε, δ)-private, for ε > 0 and 0 ≤ δ < 1.
 
     With no ``rng`` the seed comes fresh from the system. A seed that others know voids the privacy.
+    For simulations and audits, ``draws`` stacks that many independent ones along a new first axis.
 
     >>> sample_noise((2, 3), sensitivity=0.02, epsilon=1.0).shape
     (2, 3)
@@ -31,10 +34,18 @@ def sample_noise(
     sizes = tuple(
         check_count("Each size in shape", n, at_least=0) for n in np.ravel(shape).tolist()
     )
-    scale = check_number("sensitivity", sensitivity, at_least=0) * noise_scale(epsilon, delta)
-    if not math.isfinite(scale):
+    stack = () if draws is None else (check_count("draws", draws),)
+    size = noise_size(sensitivity, epsilon, delta)
+    unit = unit_noise(math.prod(sizes), delta, np.random.default_rng(rng), stack)
+    return size * unit.reshape(stack + sizes)
+
+
+def noise_size(sensitivity: float, epsilon: float, delta: float) -> float:
+    """What `unit_noise` is multiplied by."""
+    size = check_number("sensitivity", sensitivity, at_least=0) * noise_scale(epsilon, delta)
+    if not size < 1e290:  # The draw itself, and scores made from it, need room too.
         raise ValueError("The noise overflows. Raise epsilon, or lower the sensitivity.")
-    return scale * unit_noise(math.prod(sizes), delta, np.random.default_rng(rng)).reshape(sizes)
+    return size
 
 
 def noise_scale(epsilon: float, delta: float) -> float:
@@ -44,12 +55,15 @@ def noise_scale(epsilon: float, delta: float) -> float:
     return gaussian_sigma(epsilon, delta) if delta else 1 / epsilon
 
 
-def unit_noise(size: int, delta: float, rng: np.random.Generator) -> np.ndarray:
-    """A vector of the kind of noise that δ calls for, at scale 1."""
-    normal = rng.standard_normal(size)
+def unit_noise(
+    size: int, delta: float, rng: np.random.Generator, stack: tuple[int, ...] = ()
+) -> np.ndarray:
+    """A vector, or a stack of them, of the kind of noise that δ calls for, at scale 1."""
+    normal = rng.standard_normal((*stack, size))
     if delta or size == 0:
         return normal
-    return normal / np.linalg.norm(normal) * rng.gamma(size)
+    direction = normal / np.linalg.norm(normal, axis=-1, keepdims=True)
+    return direction * rng.gamma(size, size=(*stack, 1))
 
 
 def gaussian_sigma(epsilon: float, delta: float) -> float:
@@ -59,7 +73,12 @@ def gaussian_sigma(epsilon: float, delta: float) -> float:
     3.7306316
     """
     epsilon = check_number("epsilon", epsilon, above=0)
-    log_delta = math.log(check_number("delta", delta, above=0, below=1))
+    return _search(epsilon, check_number("delta", delta, above=0, below=1))
+
+
+@lru_cache(maxsize=256)
+def _search(epsilon: float, delta: float) -> float:
+    log_delta = math.log(delta)
 
     def is_private(s: float) -> bool:
         """Φ(a) − e^ε·Φ(b) ≤ δ, in logarithms since e^ε overflows, and with rounding against us."""

@@ -41,8 +41,25 @@ class Plan:
         rho = np.maximum(abs(1 - eta * loss.gamma()), abs(1 - eta * loss.beta(self.class_weight)))
         pushes = 2 * loss.lipschitz_constant(self.class_weight) * eta / self.batch_size
         afterwards = np.append(np.cumprod(rho[:0:-1])[::-1], 1)  # The product of every later ρ.
-        gaps = (pushes * afterwards).reshape(-1, self.batches).sum(axis=0)
+        by_step = np.pad(pushes * afterwards, (0, -len(eta) % self.batches))  # To a whole epoch.
+        gaps = by_step.reshape(-1, self.batches).sum(axis=0)
         return float(gaps.max() * (1 + PADDING)) if np.isfinite(gaps).all() else math.inf
+
+    def finite_sensitivity(self) -> float:
+        """Δ, or an error if it overflows."""
+        if math.isinf(bound := self.sensitivity()):
+            raise ValueError(
+                f"The sensitivity overflows: steps of {self.steps[0]:.3g} are too far above "
+                f"2/β = {2 / self.loss.beta(self.class_weight):.3g}. Lower max_learning_rate."
+            )
+        return bound
+
+
+def check_loss(loss: object) -> None:
+    if not isinstance(loss, StrongConvexLoss):
+        raise ValueError(
+            f"loss must be a StrongConvexLoss, such as LogisticLoss(0.1), not {loss!r}."
+        )
 
 
 def make_plan(
@@ -54,10 +71,7 @@ def make_plan(
     class_weight: ClassWeight,
 ) -> Plan:
     """The plan with η_t = min(max_learning_rate, 1/(γt)). A batch larger than the table is the table."""
-    if not isinstance(loss, StrongConvexLoss):
-        raise ValueError(
-            f"loss must be a StrongConvexLoss, such as LogisticLoss(0.1), not {loss!r}."
-        )
+    check_loss(loss)
     n_samples = check_count("n_samples", n_samples)
     batch_size = min(check_count("batch_size", batch_size), n_samples)
     batches = -(-n_samples // batch_size)
@@ -92,12 +106,7 @@ def sensitivity(
     0.02
     """
     plan = make_plan(loss, n_samples, batch_size, epochs, max_learning_rate, class_weight)
-    if math.isinf(bound := plan.sensitivity()):
-        raise ValueError(
-            f"The sensitivity overflows: steps of {plan.steps[0]:.3g} are too far above "
-            f"2/β = {2 / loss.beta(class_weight):.3g}. Lower max_learning_rate."
-        )
-    return bound
+    return plan.finite_sensitivity()
 
 
 def step_sizes(

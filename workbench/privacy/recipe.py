@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from workbench.arrays.backends import BACKENDS, Backend
 from workbench.arrays.devices import to_host
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.threads import ELEMENTS_PER_PIECE, share
+from workbench.data.matching import by_number, number
+from workbench.privacy.cells import as_labels
 from workbench.privacy.losses import HuberLoss, LogisticLoss, SoftmaxLoss, StrongConvexLoss
 
 # The intercept is the weight of a constant column of this share of data_norm. It counts towards the
@@ -38,6 +41,8 @@ class Recipe:
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, ("logistic", "huber"))
         check_choice("backend", self.backend, BACKENDS)
+        check_choice("shuffle", self.shuffle, (True, False))
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
         check_count("epochs", self.epochs)
         check_count("batch_size", self.batch_size)
         check_number("data_norm", self.data_norm, at_least=1e-99, at_most=1e99)
@@ -51,7 +56,8 @@ class Recipe:
         """The loss, told of the rows' norm with the intercept's column in it."""
         if classes > 2 and self.loss == "huber":
             raise ValueError(
-                f"The Huber loss is for 2 classes, not {classes}. Use the logistic loss."
+                f"Only binary classification is supported. The Huber loss is for 2 classes, not "
+                f"{classes}: use the logistic loss."
             )
         if self.threshold != 0.5 and (classes > 2 or self.loss == "huber"):
             raise ValueError("threshold needs the logistic loss and 2 classes. Leave it at 0.5.")
@@ -66,6 +72,7 @@ class Recipe:
         rows[:, width:] = INTERCEPT * self.data_norm
         height = max(1, ELEMENTS_PER_PIECE // width)
 
+        @np.errstate(all="ignore")  # Each thread has its own, and a warning would tell of a row.
         def fill(start: int) -> None:
             slab = slice(start, start + height)
             rows[slab, :width] = _clipped(X[order[slab]].astype(float, copy=False), self.data_norm)
@@ -73,17 +80,36 @@ class Recipe:
         share(fill, range(0, len(order), height))
         return rows
 
+    def coefficients(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights of `rows` as scikit-learn has them: (scores, features), and (scores,)."""
+        w = w.reshape(len(w), -1).T
+        if not self.fit_intercept:
+            return w.copy(), np.zeros(len(w))
+        return w[:, :-1].copy(), w[:, -1] * INTERCEPT * self.data_norm
+
+    def scores(self, X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """The scores of the clipped rows: (n,) for two classes, or else (n, classes)."""
+        scores = self.rows(X, np.arange(len(X)))[:, : X.shape[1]] @ coef.T + intercept
+        return scores[:, 0] if len(coef) == 1 else scores
+
     def class_list(self, y: np.ndarray) -> list[Any]:
         """The declared classes, or else those found in ``y``."""
-        found = sorted(pd.Series(y).dropna().unique().tolist(), key=lambda c: (str(type(c)), c))
-        classes = found if self.classes is None else list(self.classes)
-        if self.classes is None and -1 in found and 0 in found:
-            raise ValueError(
-                "y holds both −1 and 0, and −1 may be a class or a schema's mark for a missing "
-                f"label. Pass classes={[c for c in found if c != -1]} or classes={found}."
-            )
+        if self.classes is None:
+            classes = sorted(pd.Series(y).dropna().unique().tolist(), key=class_order)
+            if -1 in classes and 0 in classes:
+                raise ValueError(
+                    "y holds both −1 and 0, and −1 may be a class or a schema's mark for a missing "
+                    f"label. Pass classes={[c for c in classes if c != -1]} or classes={classes}."
+                )
+        elif isinstance(self.classes, str) or not np.iterable(self.classes):
+            raise ValueError(f"classes must list the labels, such as [0, 1], not {self.classes!r}.")
+        else:
+            classes = [c.item() if isinstance(c, np.generic) else c for c in self.classes]
         if len(set(classes)) < max(2, len(classes)):
-            raise ValueError(f"There must be at least 2 distinct classes, but they are {classes}.")
+            raise ValueError(
+                f"There must be at least 2 distinct classes, each listed once, not {classes}. With "
+                "one class there is nothing to learn: declare classes=[…] if y lacks the others."
+            )
         return classes
 
     def class_weights(self, classes: Sequence[Any], labels: np.ndarray) -> np.ndarray | None:
@@ -100,7 +126,7 @@ class Recipe:
 
 def table(X: Any, y: Any, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Features and labels as arrays whose shapes fit."""
-    X, y = to_host(as_array(X, f"X{suffix}")), to_host(y)
+    X, y = to_host(as_array(X, f"X{suffix}")), as_labels(y)
     if X.ndim != 2 or X.size == 0:
         raise ValueError(
             f"X{suffix} has shape {X.shape}, but it must be (rows, features), not empty."
@@ -113,13 +139,26 @@ def table(X: Any, y: Any, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
 
 
 def class_indices(y: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
-    """Each label's position among the classes, or −1."""
-    lookup = {label: position for position, label in enumerate(classes)}
+    """Each label's position among the classes, or −1. A number matches the text that spells it."""
+    exact, numbers = {label: position for position, label in enumerate(classes)}, by_number(classes)
+
+    def position(label: Any) -> int:
+        try:
+            return exact.get(label, numbers.get(number(label), -1))
+        except TypeError:  # It cannot be hashed or compared, so it is no class.
+            return -1
+
+    if y.dtype == object:
+        return np.array([*map(position, y.tolist())], int)
     codes, distinct = pd.factorize(y)
-    return np.array([*(lookup.get(label, -1) for label in distinct), -1])[codes]
+    return np.array([*map(position, distinct), -1])[codes]
 
 
-@np.errstate(all="ignore")
+def class_order(label: Any) -> tuple[str, Any]:
+    """A key that sorts labels, even of mixed types."""
+    return ("" if isinstance(label, Real) else str(type(label))), label
+
+
 def _clipped(x: np.ndarray, limit: float) -> np.ndarray:
     """Shorten each row of ``x``, in place, to the limit. A cell that is not finite becomes 0."""
     norms = np.sqrt(np.einsum("ij,ij->i", x, x))

@@ -1,0 +1,16 @@
+from .auditing import audit as audit
+from .budget import Budget as Budget
+from .budget import PrivacyWarning as PrivacyWarning
+from .estimators import BoltOnClassifier as BoltOnClassifier
+from .estimators import NoisyGradientClassifier as NoisyGradientClassifier
+from .losses import HuberLoss as HuberLoss
+from .losses import LogisticLoss as LogisticLoss
+from .losses import SoftmaxLoss as SoftmaxLoss
+from .losses import StrongConvexLoss as StrongConvexLoss
+from .models import load_model as load_model
+from .models import release as release
+from .noise import gaussian_sigma as gaussian_sigma
+from .noise import sample_noise as sample_noise
+from .plan import sensitivity as sensitivity
+from .plan import step_sizes as step_sizes
+from .wrapper import BoltOn as BoltOn

@@ -1,0 +1,39 @@
+"""Read each cell on its own.
+
+NumPy gives a list one dtype, so a single "?" among the labels would turn every 1 into "1". One row
+would then change all the others, which no bound on the sensitivity allows for.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from workbench.arrays.devices import on_gpu, to_host
+from workbench.data.matching import number
+
+
+def as_numbers(X: Any) -> np.ndarray:
+    """A table of shape (rows, features), with NaN for a cell of mixed type that is no number."""
+    if isinstance(X, pd.DataFrame):
+        words = X.select_dtypes(exclude=["number", "bool"]).dtypes
+        if names := [name for name, dtype in words.items() if dtype != np.dtype(object)]:
+            raise ValueError(
+                f"X's columns {names} are not numbers. Convert them, or encode X with a wb.data.Schema."
+            )
+        X = X.to_numpy() if len(words) else X.to_numpy(float, na_value=np.nan)
+    X = np.array(X, object) if isinstance(X, list | tuple) else to_host(X) if on_gpu(X) else X
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        X = np.array([*map(_number, X.flat)]).reshape(X.shape)
+    return check_array(X, ensure_all_finite=False, input_name="X")
+
+
+def as_labels(y: Any) -> np.ndarray:
+    return np.array(y, object) if isinstance(y, list | tuple) else to_host(y)
+
+
+def _number(cell: Any) -> float:
+    if isinstance(cell, dict):  # scikit-learn's checks ask for this error, in these words.
+        raise TypeError("A cell of X is a dict, but the argument must be a string or a number.")
+    return number(cell)

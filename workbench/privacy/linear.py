@@ -1,0 +1,144 @@
+"""What the private classifiers share: from scikit-learn's conventions to bounded rows, and back.
+
+Whether a fit raises or warns is an output too, and one that gets no noise. So once the classes are
+declared, only the settings and the table's shape and dtypes can decide it.
+"""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from workbench.arrays.arguments import check_number
+from workbench.arrays.devices import Array, beside, on_gpu, to_host
+from workbench.ops.cross_entropy.op import softmax
+from workbench.privacy.budget import Budget, PrivacyWarning
+from workbench.privacy.cells import as_labels, as_numbers
+from workbench.privacy.losses import ClassWeight, StrongConvexLoss
+from workbench.privacy.recipe import Recipe, class_indices, class_order
+
+# From rows, labels, zero weights and a generator for the noise, to the weights to publish.
+Mechanism: TypeAlias = Callable[[Array, Array, Array, np.random.Generator], Array]
+
+
+class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass holds the settings, and gives `_mechanism`."""
+
+    def _mechanism(
+        self, loss: StrongConvexLoss, weights: ClassWeight, n: int, d: int
+    ) -> tuple[Mechanism, dict[str, float]]:
+        """How to train d weights on n rows, and the attributes that say so. It sees no row."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train on rows ``X`` (n, d) and labels ``y`` (n,). The budget is charged before training."""
+        if self.epsilon != math.inf:
+            check_number("epsilon, unless it is inf,", self.epsilon, above=0)
+        check_number("delta", self.delta, at_least=0, below=1)
+        if not isinstance(self.budget, Budget | None):
+            raise ValueError(f"budget must be a wb.privacy.Budget or None, not {self.budget!r}.")
+        names = {field.name for field in dataclasses.fields(Recipe)}
+        recipe = Recipe(**{k: v for k, v in self.get_params(deep=False).items() if k in names})
+        order_rng, noise_rng = _generator(self.random_state).spawn(2)
+
+        if y is None:
+            raise ValueError("A classifier requires y to be passed, but the target y is None.")
+        cells, y = as_numbers(X), as_labels(y)
+        named = cells if on_gpu(X) else X
+        validate_data(BaseEstimator(), named, skip_check_array=True)  # Bad names must cost nothing.
+        y = column_or_1d(y, warn=True) if y.ndim != 1 else y
+        if len(y) != len(cells):
+            raise ValueError(f"X has {len(cells)} rows and y has {len(y)}. Give a label for each.")
+        declared = recipe.class_list(y)
+        if self.classes is None:
+            check_classification_targets(declared)
+        classes = sorted(declared, key=class_order)  # scikit-learn's scorers count on this order.
+        labels = class_indices(y, classes)
+        loss = recipe.make_loss(self.reg_lambda, len(classes))
+        start = np.zeros((cells.shape[1] + bool(self.fit_intercept), len(classes)))
+        start = start[:, 0] if len(classes) == 2 else start
+        weights = recipe.class_weights(classes, labels)
+        mechanism, facts = self._mechanism(loss, weights, len(cells), start.size)
+
+        if (leaks := self._leaks()) and self.epsilon != math.inf:
+            warnings.warn(" ".join(leaks), PrivacyWarning, stacklevel=2)
+        if self.budget is not None:
+            self.budget.spend(self.epsilon, self.delta)
+        order = order_rng.permutation(len(cells)) if recipe.shuffle else np.arange(len(cells))
+        arrays = (recipe.rows(cells, order), labels[order], start)
+        with np.errstate(all="ignore"):
+            w = to_host(mechanism(*(beside(x, X) for x in arrays), noise_rng))  # type: ignore[call-arg]
+
+        validate_data(self, named, skip_check_array=True)  # It notes the names.
+        self.classes_ = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
+        self.coef_, self.intercept_ = recipe.coefficients(w)
+        self.caveats_ = leaks + self._waivers()
+        self.private_ = not self.caveats_
+        self._recipe = recipe
+        self._cut = logit(self.threshold) * (1 if classes == declared else -1)
+        for name, value in facts.items():
+            setattr(self, name, value)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n,) for two classes, or else (n, classes). Rows are clipped as in training."""
+        check_is_fitted(self)
+        cells = as_numbers(X)
+        validate_data(self, cells if on_gpu(X) else X, skip_check_array=True, reset=False)
+        return self._recipe.scores(cells, self.coef_, self.intercept_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[choose(scores, self._cut)]
+
+    @available_if(lambda self: getattr(self, "loss", None) != "huber")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``, of shape (n, classes)."""
+        return probabilities(self.decision_function(X))
+
+    def _leaks(self) -> list[str]:
+        """What is read from the data without noise."""
+        classes = "The classes were read from the data, which is not private. Declare classes=[…]."
+        weights = "The class weights were read from the data, which is not private. Give a dict."
+        return [classes] * (self.classes is None) + [weights] * (self.class_weight == "balanced")
+
+    def _waivers(self) -> list[str]:
+        """What the user gave up on purpose."""
+        seed = "The noise has a random_state, and whoever knows it can subtract the noise."
+        clean = "epsilon is infinite, so no noise was added."
+        return [clean] if self.epsilon == math.inf else [seed] * (self.random_state is not None)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.classifier_tags.poor_score = True
+        tags.classifier_tags.multi_class = getattr(self, "loss", None) != "huber"
+        return tags
+
+
+def choose(scores: np.ndarray, cut: float) -> np.ndarray:
+    """The index of each row's class. With two classes it is 1 where the score is above the cut."""
+    return (scores > cut).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores)
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be None, a whole number from 0, or a generator, not {random_state!r}."
+        ) from None
