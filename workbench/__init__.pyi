@@ -15,6 +15,7 @@ from .studies import problems as problems
 from .studies.likelihood import fit_box_cox as fit_box_cox
 from .studies.limits import stability_map as stability_map
 from .studies.paths import descend as descend
+from .studies.power import BoxCoxTransformer as BoxCoxTransformer
 from .studies.slices import loss_slice as loss_slice
 from .studies.surfaces import curvature as curvature
 from .studies.surfaces import loss_surface as loss_surface

@@ -161,6 +161,23 @@ def test_the_inverse_against_mpmath(device, y, lambda1):
             )
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("lambda1", [-2, -0.5, 0.25, 0.5, 1, 2])
+def test_the_inverses_gradient_at_the_edge_is_its_limit(device, lambda1, dtype):
+    def inverse(y, at):
+        return (1 + at * y) ** (1 / at)
+
+    with mpmath.workdps(400):  # So near the edge that a float rounds each slope to its limit.
+        near = (mpmath.mpf(10) ** -200 - 1) / lambda1
+        limits = [mpmath.diff(inverse, (near, lambda1), order) for order in [(1, 0), (0, 1)]]
+        inside = [mpmath.diff(inverse, (0.25, lambda1), order) for order in [(1, 0), (0, 1)]]
+    limits = [float(x * mpmath.inf if abs(x) > 1e50 else mpmath.chop(x, 1e-50)) for x in limits]
+    gradient = wb.grad(lambda *args: wb.inverse_box_cox(*args).sum(), (0, 1))
+    y, lambdas = np.array([-1 / lambda1, 0.25, -2 / lambda1], dtype), np.full(3, lambda1, dtype)
+    expected = np.array([limits, inside, [np.nan] * 2], float).T
+    np.testing.assert_allclose(device.run(gradient, y, lambdas), expected, rtol=TOLERANCES[dtype])
+
+
 @pytest.mark.parametrize(
     ("x", "lambda1", "lambda2"), [(1e-20, 0.5, 1), (1.5e154, 2, 0), (3, 0, 0), (np.inf, 0, 0)]
 )

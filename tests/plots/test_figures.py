@@ -36,6 +36,13 @@ def test_the_map_has_a_cell_for_each_setting(study, ax):
     np.testing.assert_allclose(mesh.get_array(), study.accuracy.sel(epsilon=1).mean("draw"))
 
 
+def test_an_audits_figure_shows_both_tables_and_the_bound(ax):
+    found = wb.privacy.audit(lambda x, draws, rng: rng.normal(x, size=draws), 0, 3, draws=2000)
+    first, second = wb.plots.audit_scores(found, ax=ax).containers
+    assert first.datavalues.argmax() < second.datavalues.argmax()
+    assert f"{found.epsilon_lower_bound:.2f}" in ax.get_title()
+
+
 def test_the_likelihood_peaks_at_the_fit(ax):
     fit = wb.fit_box_cox(wb.data.load("engel").frame["food"])
     x, y = wb.plots.box_cox_likelihood(fit, ax=ax).lines[0].get_data()

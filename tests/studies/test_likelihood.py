@@ -1,7 +1,10 @@
+import tracemalloc
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import workbench as wb
 
@@ -58,3 +61,67 @@ def test_no_scale_overflows_or_meets_the_clamp(scale):
 def test_bad_data_is_explained(args, message):
     with pytest.raises(ValueError, match=message):
         wb.fit_box_cox(*args)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-6])
+def test_redundant_columns_and_unused_levels_change_nothing(noise, rng):
+    x, group = rng.normal(size=300), rng.integers(3, size=300)
+    y = 20 + x + group + noise * rng.normal(size=300)
+    design = pd.DataFrame(
+        {
+            "x": x,
+            "again": 1e-200 * (3 - x),
+            "group": pd.Categorical(group, categories=range(5000)),
+            "first": group == 0,
+            "same": "text",
+            "one": pd.array([1] * 300, "Int64"),
+        }
+    )
+    rss = np.linalg.lstsq(np.column_stack([x, np.eye(3)[group]]), y)[1][0]
+    found = wb.fit_box_cox(y, design).log_likelihood(1)
+    assert found == pytest.approx(-150 * np.log(rss / 300), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("rows", "levels", "message"),
+    [(5000, 5000, "'id' has 5,000 levels"), (600_000, 90, "600,000 rows and 91 columns.*'id'")],
+)
+def test_a_huge_design_is_refused_before_it_is_built(rows, levels, message, rng):
+    design = pd.DataFrame({"x": rng.random(rows), "id": (np.arange(rows) % levels).astype(str)})
+    with traced_memory() as peak, pytest.raises(ValueError, match=message):
+        wb.fit_box_cox(rng.lognormal(size=rows), design)
+    assert peak[0] < 8 * rows * levels / 4
+
+
+def test_too_many_numeric_columns_are_refused(rng):
+    with pytest.raises(ValueError, match=r"1,001 columns.*Use fewer columns"):
+        wb.fit_box_cox([1, 2, 4], rng.random((3, 1001)))
+
+
+def test_a_million_rows_need_one_copy_of_the_design_and_a_few_columns(rng):
+    rows, levels = 1_000_000, 20
+    group = rng.integers(levels, size=rows)
+    y, design = (10 + group + rng.normal(size=rows)) ** 2, pd.Categorical(group)
+    wb.fit_box_cox(y[:50_000])  # The compiler's memory is not the subject.
+    with traced_memory() as peak:
+        fit = wb.fit_box_cox(y, design)
+        likelihood = fit.log_likelihood([*fit.interval, fit.lambda1, *np.linspace(-3, 3, 31)])
+    assert peak[0] < 8 * rows * (levels + 15)
+    z = pd.Series(special.boxcox(y, fit.lambda1))
+    variance = np.mean((z - z.groupby(group).transform("mean")) ** 2)
+    expected = -rows / 2 * np.log(variance) + (fit.lambda1 - 1) * np.log(y).sum()
+    assert likelihood[2] == pytest.approx(expected, rel=1e-12)
+    assert likelihood.argmax() == 2
+    np.testing.assert_allclose(likelihood[2] - likelihood[:2], stats.chi2.ppf(0.95, 1) / 2)
+
+
+@contextmanager
+def traced_memory():
+    """A list that gets the most bytes that were in use at once."""
+    peak = []
+    tracemalloc.start()
+    try:
+        yield peak
+        peak.append(tracemalloc.get_traced_memory()[1])
+    finally:
+        tracemalloc.stop()

@@ -1,3 +1,4 @@
+from .audits import audit_scores as audit_scores
 from .boxcox import box_cox_likelihood as box_cox_likelihood
 from .descent import descent_paths as descent_paths
 from .descent import loss_curves as loss_curves

@@ -4,12 +4,15 @@ With the regression's coefficients and variance fitted at each λ, what remains 
 
     ℓ(λ) = −(n/2)·log(RSS/n) + (λ − 1)·Σ log y,
 
-where the last term is the Jacobian of the transform. Powers of raw data overflow, so ℓ is computed
-from u = y/min(y) for λ ≤ 0, and from u = max(y)/y, with −λ, for λ > 0. Either way u ≥ 1 is raised to
-a power of at most 0, which neither overflows nor meets the op's clamp. The scale comes out exactly.
+where the last term is the Jacobian of the transform. Powers of raw data overflow. But rescaling y, or
+taking a root of it, changes ℓ in a way that is known exactly. So with s = log(max/min), the data is
+squeezed once into u = (y/min)^(1/s), which lies in [1, e] and gets the power λ·s. For λ > 0 the
+maximum takes the minimum's place. Either way no power exceeds 1, and no u meets the op's clamp.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,21 +28,48 @@ from workbench.ops.boxcox.op import box_cox
 from workbench.tracing.derivatives import grad
 from workbench.tracing.tracer import operand
 
+# A design has a column for each number and for each level of each factor, and 8 bytes in each cell.
+MOST_COLUMNS = 1_000
+MOST_CELLS = 50_000_000
+
 
 @dataclass(frozen=True, eq=False)
-class _Profile:
-    """ℓ as a differentiable function of one λ."""
+class Profile:
+    """ℓ as a differentiable function of one λ. Whatever does not depend on λ is computed once."""
 
-    y: np.ndarray
-    basis: np.ndarray  # Orthonormal columns that span the intercept and the design.
+    span: float  # s
+    squeezed: tuple[np.ndarray, np.ndarray]  # u, measured from the minimum and from the maximum.
+    log_sums: tuple[float, float]  # Σ log u for each.
+    constant: float
+    basis: np.ndarray  # Orthonormal columns that span the centred design.
+
+    @classmethod
+    def of(cls, y: np.ndarray, lambda2: float, design: pd.DataFrame | None = None) -> "Profile":
+        """The profile of a column that `check_column` has accepted."""
+        logs = log_ratio(y, y.min(), lambda2)
+        span = logs.max()
+        constant = -logs.sum() - len(y) * (np.log(y.min() + lambda2) + np.log(span))
+        low, high = logs / span, logs / span - 1
+        basis = np.empty((len(y), 0)) if design is None else _basis(design)
+        return cls(span, (np.exp(low), np.exp(high)), (low.sum(), high.sum()), constant, basis)
 
     def __call__(self, lambda1: Array) -> Array:
-        y = self.y
-        u, power = (y.max() / y, -lambda1) if lambda1 > 0 else (y / y.min(), lambda1)
-        z = box_cox(u, power)
-        residuals = z - self.basis @ (z @ self.basis)
-        fit = -len(y) / 2 * np.log(np.mean(residuals**2))
-        return fit + power * np.log(u).sum() - np.log(y).sum()
+        side, power = 1 if lambda1 > 0 else 0, lambda1 * self.span
+        z = box_cox(self.squeezed[side], power)
+        z = z - z.mean()
+        total, explained = z @ z, z @ self.basis
+        rss = total - explained @ explained
+        if rss < total / 100:  # Pythagoras saves a pass over the basis, but here it would cancel.
+            residuals = z - self.basis @ explained
+            rss = residuals @ residuals
+        rows = len(self.basis)
+        return -rows / 2 * np.log(rss / rows) + power * self.log_sums[side] + self.constant
+
+    @np.errstate(all="ignore")
+    def peak(self) -> float:
+        """Where the slope is zero, or NaN. It is λ·s that changes the shape, so step by 1/s."""
+        slope = cache(grad(self))
+        return _root(slope, 0.0, (1 if slope(0.0) > 0 else -1) / self.span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +81,7 @@ class BoxCoxFit:
     lambda2: float
     confidence: float
     dropped: int
-    _profile: _Profile = field(repr=False)
+    _profile: Profile = field(repr=False)
 
     def log_likelihood(self, lambdas: Array) -> Array:
         """The profile log-likelihood at each λ₁, in the same shape. It can be differentiated."""
@@ -69,6 +99,7 @@ def fit_box_cox(
 
     The model is least squares on an intercept and ``design``: an array with n rows, or a DataFrame
     whose text and categorical columns become factors. Rows with missing values are left out.
+    A factor makes a column for each level. The limits are 1,000 columns and 50 million cells.
 
     >>> round(fit_box_cox([2003, 1950, 1997, 2000, 2009]).lambda1, 3)
     103.979
@@ -78,28 +109,69 @@ def fit_box_cox(
     y = to_host(as_floats(y, "y")).astype(np.float64)
     if y.ndim != 1:
         raise ValueError(f"y has shape {y.shape}, but it must be one column, of shape (n,).")
-    columns = _design_matrix(design, len(y))
-    complete = ~np.isnan(y) & ~np.isnan(columns).any(axis=1)
-    y, columns = _shifted(y[complete], lambda2), columns[complete]
-    profile = _Profile(y, _basis(columns))
+    frame = _design_frame(design, len(y))
+    complete = ~np.isnan(y) & frame.notna().all(axis=1).to_numpy()
+    y = y[complete]
+    check_column(y, lambda2)
+    profile = Profile.of(y, lambda2, frame[complete])
 
-    # λ·log(max/min) is what changes the shape, so its inverse is the natural step for a search.
-    unit = 1 / np.log(y.max() / y.min())
     with np.errstate(all="ignore"):
-        slope = grad(profile)
-        best = _root(slope, 0.0, unit if slope(0.0) > 0 else -unit)
+        best = profile.peak()
         if np.isnan(best) or _fits_exactly(profile, best):
             raise ValueError(
                 "The design predicts y exactly at some λ, so the likelihood has no peak. "
                 "Use fewer design columns, or more rows."
             )
-        level = profile(best) - chdtri(1, 1 - confidence) / 2
-        ends = [_root(lambda at: profile(at) - level, best, step) for step in (-unit, unit)]
-    low, high = np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()
+        low, high = _interval(profile, best, confidence)
     return BoxCoxFit(best, (low, high), lambda2, confidence, int((~complete).sum()), profile)
 
 
-def _root(function: Any, start: float, step: float) -> float:
+@np.errstate(all="ignore")
+def log_ratio(y: np.ndarray, anchor: float, lambda2: float) -> np.ndarray:
+    """log((y + λ₂)/(anchor + λ₂)). It keeps the digits of a ratio near 1, and never overflows."""
+    excess = (y - anchor) / (anchor + lambda2)
+    far = np.log(y + lambda2) - np.log(anchor + lambda2)
+    return np.where(np.abs(excess) < 0.5, np.log1p(excess), far)
+
+
+def check_column(y: np.ndarray, lambda2: float, name: str = "y") -> None:
+    """Raise unless a λ can be fitted to these values, of which none is missing."""
+    if len(y) < 3:
+        raise ValueError(f"{name} has {len(y)} complete rows, but a fit needs at least 3.")
+    low, high = float(y.min()), float(y.max())
+    if np.isinf([low, high + lambda2]).any():
+        raise ValueError(
+            f"{name} holds an infinity. Remove that row, or mark it as missing with NaN."
+        )
+    check_positive(low, lambda2, name)
+    if (high - low) / (low + lambda2) < 1e-290:
+        raise ValueError(
+            f"{name} + lambda2 is constant, so every λ fits alike. Use a column that varies."
+        )
+
+
+def check_positive(smallest: float, lambda2: float, name: str) -> None:
+    """Raise unless the shift makes a column's smallest value positive."""
+    if smallest + lambda2 <= 0:
+        # scikit-learn expects these opening words from whatever needs positive data.
+        found = "Negative values in data. " if smallest < 0 else ""
+        raise ValueError(
+            f"{found}Box-Cox needs positive data, but the smallest value of {name} is {smallest:g} "
+            f"and lambda2 is {lambda2:g}. Shift it with a lambda2 above {0 - smallest:g}, such as "
+            f"{1 - smallest:g}."
+        )
+
+
+def _interval(profile: Profile, best: float, confidence: float) -> list[float]:
+    """Where ℓ has fallen by χ²/2. It is nearly a parabola, so the fall's root is nearly a line."""
+    top, wanted = profile(best), np.sqrt(chdtri(1, 1 - confidence) / 2)
+    beyond = cache(lambda at: np.sqrt(np.maximum(top - profile(at), 0)) - wanted)
+    step = 10 / profile.span / np.sqrt(len(profile.basis))  # Intervals narrow as 1/√n.
+    ends = [_root(beyond, best, -step), _root(beyond, best, step)]
+    return np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()
+
+
+def _root(function: Callable[[float], Any], start: float, step: float) -> float:
     """Walk in doubling steps until the sign changes, and close in on that place. NaN if it never does."""
     near, sign = start, np.sign(function(start))
     for far in start + step * 2.0 ** np.arange(40):
@@ -112,52 +184,70 @@ def _root(function: Any, start: float, step: float) -> float:
     return np.nan
 
 
-def _fits_exactly(profile: _Profile, lambda1: float) -> bool:
+def _fits_exactly(profile: Profile, lambda1: float) -> bool:
     """Whether the design leaves next to nothing of the variance that an intercept alone leaves."""
-    intercept = _Profile(profile.y, _basis(np.empty((len(profile.y), 0))))
-    return not (profile(lambda1) - intercept(lambda1)) * 2 / len(profile.y) < np.log(1e20)
+    intercept = replace(profile, basis=profile.basis[:, :0])
+    return not (profile(lambda1) - intercept(lambda1)) * 2 / len(profile.basis) < np.log(1e20)
 
 
-def _shifted(y: np.ndarray, lambda2: float) -> np.ndarray:
-    if np.isinf(y).any():
-        raise ValueError("y holds an infinity. Remove that row, or mark it as missing with NaN.")
-    if len(y) < 3:
-        raise ValueError(f"y has {len(y)} complete rows, but a fit needs at least 3.")
-    if (shifted := y + lambda2).min() <= 0:
-        raise ValueError(
-            f"Box-Cox needs positive data, but the smallest value is {y.min():g} and lambda2 is "
-            f"{lambda2:g}. Shift it with a lambda2 above {0 - y.min():g}, such as {1 - y.min():g}."
-        )
-    if shifted.min() == shifted.max():
-        raise ValueError(
-            "y + lambda2 is constant, so every λ fits alike. Use a column that varies."
-        )
-    if np.log(shifted.max()) - np.log(shifted.min()) > np.log(1e300):
-        raise ValueError("y + lambda2 spans over 300 orders of magnitude. Use a larger lambda2.")
-    return shifted
-
-
-def _design_matrix(design: Any, rows: int) -> np.ndarray:
-    """A column for each number and for each level of each factor, with NaN where a cell is missing."""
-    if design is None:
-        return np.empty((rows, 0))
-    frame = pd.DataFrame(design)
+def _design_frame(design: Any, rows: int) -> pd.DataFrame:
+    frame = pd.DataFrame(index=range(rows)) if design is None else pd.DataFrame(design)
     if len(frame) != rows:
         raise ValueError(f"design has {len(frame)} rows, but y has {rows}. They must match.")
-    if frame.shape[1] == 0:
-        return np.empty((rows, 0))
-    matrix = pd.get_dummies(frame).to_numpy(np.float64, na_value=np.nan, copy=True)
-    matrix[frame.isna().any(axis=1).to_numpy()] = np.nan
-    if np.isinf(matrix).any():
+    return frame
+
+
+def _encoded(name: Any, column: pd.Series) -> tuple[np.ndarray, int]:
+    """A column's numbers and 0, or a factor's codes and how many levels it has."""
+    if column.dtype.kind == "O":  # Text, categories and other objects.
+        codes, levels = pd.factorize(column)
+        return codes, len(levels)
+    numbers = column.to_numpy(np.float64)
+    if np.isinf(numbers).any():
         raise ValueError(
-            "design holds an infinity. Remove that row, or mark it as missing with NaN."
+            f"The design's column {name!r} holds an infinity. Remove that row, or mark it as "
+            "missing with NaN."
         )
-    return matrix
+    return numbers, 0
 
 
-def _basis(columns: np.ndarray) -> np.ndarray:
-    """Centre and scale first, or a column of years or of millions would pass for a redundant one."""
-    centred = columns - columns.mean(axis=0)
-    centred = centred[:, np.ptp(columns, axis=0) > 0]
-    scaled = centred / np.abs(centred).max(axis=0)
-    return scipy.linalg.orth(np.column_stack([np.ones(len(columns)), scaled]), rcond=1e-10)
+def _check_size(design: pd.DataFrame, levels: list[int]) -> None:
+    rows, width = len(design), sum(max(count, 1) for count in levels)
+    if width <= MOST_COLUMNS and rows * width <= MOST_CELLS:
+        return
+    repair = "Use fewer columns, or a sample of the rows."
+    if max(levels) > 1:
+        repair = (
+            f"Its column {design.columns[np.argmax(levels)]!r} has {max(levels):,} levels, and each "
+            "makes a column. Leave it out if it identifies rows, or merge its rare levels."
+        )
+    raise ValueError(
+        f"The design would have {rows:,} rows and {width:,} columns, but the limits are "
+        f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. {repair}"
+    )
+
+
+def _basis(design: pd.DataFrame) -> np.ndarray:
+    """Orthonormal columns that span the centred design, worked out in the one large array."""
+    encoded = [_encoded(name, column) for name, column in design.items()]
+    _check_size(design, [levels for _, levels in encoded])
+    columns = [
+        (values, level)
+        for values, levels in encoded
+        if values.min() < values.max()
+        for level in (range(1, levels) if levels else [None])  # The intercept covers level 0.
+    ]
+    matrix = np.empty((len(design), len(columns)), order="F")
+    if not columns:
+        return matrix
+    for column, (values, level) in zip(matrix.T, columns, strict=True):
+        # Centre and scale, or a column of years or of millions would pass for a redundant one.
+        column[:] = values - values[0] if level is None else values == level
+        column -= column.mean()
+        column /= np.abs(column).max()
+    q, r = scipy.linalg.qr(matrix, mode="economic", overwrite_a=True, check_finite=False)
+    turn = scipy.linalg.orth(r, rcond=1e-10)  # It has fewer columns if some were redundant.
+    if (rank := turn.shape[1]) < q.shape[1]:
+        for block in np.array_split(q, 100):
+            block[:, :rank] = block @ turn
+    return q[:, :rank]

@@ -7,7 +7,6 @@ Scores have shape (models, rows) for two classes, where a positive score means c
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 METRICS = ("accuracy", "balanced_accuracy", "recall", "auc")
 
@@ -41,7 +40,12 @@ def evaluate(
 
 
 def _auc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
-    """The chance that a positive row outranks a negative one, from the sum of the positives' ranks."""
-    count = int(positive.sum())
-    ranks = rankdata(scores, axis=1)[:, positive].sum(axis=1)
-    return (ranks - count * (count + 1) / 2) / (count * (len(positive) - count))
+    """The chance that a positive row outranks a negative one, with half a point for a tie."""
+    if positive.mean() > 0.5:  # It is quicker to look the rarer class up in the other.
+        return 1 - _auc(scores, ~positive)
+    ours, theirs = (np.sort(scores.compress(rows, axis=1)) for rows in (positive, ~positive))
+    wins = [
+        others.searchsorted(own, "left").sum() + others.searchsorted(own, "right").sum()
+        for own, others in zip(ours, theirs, strict=True)
+    ]
+    return np.array(wins) / (2 * ours.shape[1] * theirs.shape[1])

@@ -6,9 +6,10 @@ depend on neither the executor nor the order in which points finish.
 
 import inspect
 import math
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, Future, as_completed
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -40,7 +41,8 @@ def sweep(
 
     ``fn`` returns a number, which becomes the variable ``value``, or a dict of numbers. There is a
     dimension for each key, and ``repeat`` if ``repeats`` is above 1. A point that raises is NaN,
-    with its message in ``error``. Ctrl-C returns what has finished.
+    with its message in ``error``. Ctrl-C returns what has finished. ``executor`` may be any
+    ``concurrent.futures.Executor``, such as a Dask client's ``get_executor()``.
 
     >>> sweep(lambda a, b: a * b, {"a": [1, 2], "b": [10, 20]}).value.values
     array([[10., 20.],
@@ -124,6 +126,18 @@ def _call(fn: Callable[..., Any], keywords: dict[str, Any]) -> Outcome:
         return f"{type(error).__name__}: {error}"
 
 
+def _task(fn: Callable[..., Any], keywords: dict[str, Any], ticket: str) -> Outcome:
+    """Dask runs equal calls only once, which would merge the repeats. A ticket makes each one differ."""
+    return _call(fn, keywords)
+
+
+def _outcome(future: Future) -> Outcome:
+    if future.cancelled():
+        return "The executor cancelled this point."
+    error = future.exception()  # The worker died, or the function could not be sent to it.
+    return f"{type(error).__name__}: {error}" if error else future.result()
+
+
 def _run(
     fn: Callable[..., Any], points: Iterator[tuple[Index, dict]], executor: Executor | None
 ) -> Any:
@@ -134,10 +148,9 @@ def _run(
     futures = {}
     try:
         for index, keywords in points:
-            futures[executor.submit(_call, fn, keywords)] = index
+            futures[executor.submit(_task, fn, keywords, uuid.uuid4().hex)] = index
         for future in as_completed(futures):
-            error = future.exception()  # The worker died, or the function could not be sent to it.
-            yield futures[future], f"{type(error).__name__}: {error}" if error else future.result()
+            yield futures[future], _outcome(future)
     finally:
         for future in futures:
             future.cancel()

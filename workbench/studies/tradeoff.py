@@ -17,13 +17,16 @@ import xarray as xr
 from scipy.special import logit
 
 from workbench.arrays.arguments import check_choice, check_count
+from workbench.arrays.devices import Array, beside, on_gpu, to_host
 from workbench.arrays.threads import share
 from workbench.privacy.noise import noise_scale, unit_noise
 from workbench.privacy.plan import Plan, make_plan
 from workbench.privacy.recipe import Recipe, class_indices, table
 from workbench.privacy.training import train
+from workbench.privacy.training.reference import train_together
 from workbench.studies.metrics import METRICS, evaluate
 
+MOST_TASKS = 32  # An executor sends the rows along with each task, so settings share tasks.
 SIMULATION = (
     "This is a simulation. It sees the clean model, and settings chosen on private rows are "
     "outside the guarantee."
@@ -74,6 +77,7 @@ def privacy_tradeoff(
     scales = [noise_scale(1 if e == math.inf else e, delta) * (e != math.inf) for e in epsilons]
     draws = check_count("draws", draws)
 
+    home = X if on_gpu(X) else None
     (X, y), (X_test, y_test) = table(X, y), table(X_test, y_test, "_test")
     if X.shape[1] != X_test.shape[1]:
         raise ValueError(
@@ -108,10 +112,14 @@ def privacy_tradeoff(
         metrics,
     )
     results: list[Any] = [None] * len(plans)
-    if executor is None:
+    if executor is None and (on_gpu(home) or recipe.backend == "reference"):
+        results = experiment.run_together(plans, home)
+    elif executor is None:
         share(lambda i: results.__setitem__(i, experiment.run(plans[i])), range(len(plans)))
     else:
-        results = list(executor.map(experiment.run, plans))
+        size = math.ceil(len(plans) / MOST_TASKS)
+        batches = [plans[start : start + size] for start in range(0, len(plans), size)]
+        results = list(itertools.chain(*executor.map(experiment.run_each, batches)))
 
     def over_settings(key: str, *inner: str) -> xr.DataArray:
         values = np.array([result[key] for result in results])
@@ -148,11 +156,27 @@ class _Experiment:
     scales: Sequence[float]  # For each ε, the noise for each unit of Δ.
     metrics: Sequence[str]
 
+    @property
+    def start(self) -> np.ndarray:
+        return np.zeros((self.rows.shape[1], *self.noise_scores.shape[2:]))
+
     @np.errstate(over="ignore", invalid="ignore")
     def run(self, plan: Plan) -> dict[str, Any]:
         """Train once, and score the clean model and every noisy one."""
-        start = np.zeros((self.rows.shape[1], *self.noise_scores.shape[2:]))
-        w = train(plan, self.rows, self.labels, start, self.recipe.backend)
+        return self._score(
+            plan, train(plan, self.rows, self.labels, self.start, self.recipe.backend)
+        )
+
+    def run_each(self, plans: Sequence[Plan]) -> list[dict[str, Any]]:
+        return [self.run(plan) for plan in plans]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def run_together(self, plans: Sequence[Plan], home: Array) -> list[dict[str, Any]]:
+        """The same for many plans at once, as array code on the device of ``home``."""
+        arrays = (beside(x, home) for x in (self.rows, self.labels, self.start))
+        return list(map(self._score, plans, to_host(train_together(plans, *arrays))))
+
+    def _score(self, plan: Plan, w: np.ndarray) -> dict[str, Any]:
         clean = self.test_rows @ w - logit(self.recipe.threshold)
         bound = plan.sensitivity()
         result: dict[str, Any] = {"sensitivity": bound if math.isfinite(bound) else math.nan}

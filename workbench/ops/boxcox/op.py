@@ -197,12 +197,28 @@ def _log_lambda(g: Array, log: Array, values: Array, lambda1: Array) -> Array:
     return g * log**2 * (_exprel(-t, order=1) - _exprel(-t, order=0))
 
 
-def _through_log(rule: Any) -> Any:
-    def chained(g: Array, out: Array, values: Array, lambda1: Array, lambda2: Array) -> Array:
-        log = _inverse_log(widen(values), lambda1)
-        return rule(g * np.exp(log), log, values, lambda1)
+# Times e^L, those are the inverse's own rules. At λy = −1, the edge of its domain, L is infinite and
+# each product is 0·∞. So join the exponents: the limits are e^((1−λ)L), and −y² times that.
 
-    return chained
+
+def _inverse_values(g: Array, out: Array, values: Array, lambda1: Array, lambda2: Array) -> Array:
+    return g * _inverse_slope(_inverse_log(widen(values), lambda1), lambda1)
+
+
+def _inverse_lambda(g: Array, out: Array, values: Array, lambda1: Array, lambda2: Array) -> Array:
+    values = widen(values)
+    log = _inverse_log(values, lambda1)
+    edge = np.isinf(log) & np.isfinite(values)
+    # Each branch gets zeros where the other is chosen, so that neither makes a NaN there.
+    inner, outer = np.where(edge, 0, log), np.where(edge, log, 0)
+    limit = -(np.where(edge, values, 0) ** 2) * _inverse_slope(outer, lambda1)
+    return g * (limit + _log_lambda(np.exp(inner), inner, values, lambda1))
+
+
+def _inverse_slope(log: Array, lambda1: Array) -> Array:
+    """e^((1−λ)L), which at λ = 1 is 1 even for an infinite L."""
+    lowered = 1 - widen(lambda1)
+    return np.exp(lowered * np.where((lowered == 0) & np.isinf(log), 0, log))
 
 
 def _plain(name: str, formula: Any, rules: Any) -> Primitive:
@@ -218,5 +234,5 @@ _inverse_log = _plain("inverse_box_cox_log", reference.inverse_log, [_log_values
 _inverse = _plain(
     "inverse_box_cox",
     reference.inverse,
-    [_through_log(_log_values), _through_log(_log_lambda), lambda g, *_: -g],
+    [_inverse_values, _inverse_lambda, lambda g, *_: -g],
 )
