@@ -1,4 +1,6 @@
+import errno
 import socket
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -31,3 +33,54 @@ def test_check_prints_a_row_for_each_op_and_fails_on_a_wrong_one(capsys, monkeyp
     monkeypatch.setattr("workbench.checks.survey.OPS", {"broken": broken})
     with pytest.raises(SystemExit, match=r"broken.*wrong"):
         main(["check"])
+
+
+@pytest.mark.parametrize("password", ["", " a"])
+def test_a_password_that_no_form_could_send_is_refused(password, capsys):
+    with pytest.raises(SystemExit):
+        main(["serve", "--password", password])
+    assert "Choose another" in capsys.readouterr().err
+
+
+def test_an_address_that_cannot_be_bound_is_a_sentence(monkeypatch):
+    def refuse(address):
+        raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+
+    pytest.importorskip("panel")
+    monkeypatch.setattr(socket, "create_server", refuse)
+    with pytest.raises(SystemExit, match="this computer's IPv4"):
+        main(["serve", "--address", "127.0.0.9"])
+
+
+@pytest.mark.parametrize("password", [[], ["--password", "secret"]])
+def test_every_interface_gives_the_students_link_and_its_origin(password, monkeypatch, capsys):
+    pytest.importorskip("panel")
+    cards = {"lo": ["127.0.0.1"], "wifi": ["192.0.2.7"]}
+    cards = {k: [Mock(family=socket.AF_INET, address=a) for a in v] for k, v in cards.items()}
+    probe = MagicMock(**{"__enter__.return_value.getsockname.return_value": ("0.0.0.0", 5006)})
+    monkeypatch.setattr("socket.create_server", lambda address: probe)  # Nothing listens.
+    monkeypatch.setattr("panel.serve", serve := Mock())
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: cards)
+    monkeypatch.setattr("workbench.dashboards.site.warm_up", Mock())
+    main(["serve", "--address", "0.0.0.0", "--no-browser", *password])
+    said = capsys.readouterr()
+    assert "Students open http://192.0.2.7:5006/" in said.out
+    assert "192.0.2.7:5006" in serve.call_args.kwargs["websocket_origin"]
+    assert ("no password" in said.err) == (not password)
+
+
+def test_lab_hands_out_nine_lessons_and_never_writes_over_a_changed_one(
+    tmp_path, monkeypatch, capsys
+):
+    pytest.importorskip("jupyterlab")
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", launch := Mock())
+    main(["lab", str(folder := tmp_path / "my course")])
+    first, second, *rest = sorted(folder.iterdir())
+    first.write_text("my answers")
+    second.unlink()
+    main(["lab", str(folder), "--", "--no-browser"])
+    assert (first.read_text(), second.exists(), len(rest)) == ("my answers", True, 7)
+    assert "Kept as they were: 00-tour.ipynb." in capsys.readouterr().out
+    assert launch.call_args.args[0][-1] == "--no-browser"
+    with pytest.raises(SystemExit, match="another folder"):
+        main(["lab", str(first)])

@@ -2,9 +2,10 @@
 
 import argparse
 import contextlib
-import os
+import errno
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -12,13 +13,30 @@ def main(arguments: Sequence[str] | None = None) -> None:
         prog="workbench", description="See, sweep and verify the numerics of machine learning."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    serve = commands.add_parser("serve", help="serve the dashboards on this computer")
+    serve = commands.add_parser("serve", help="serve the dashboards, to this computer or a class")
     serve.add_argument("--port", type=_port, default=5006, help="default 5006; 0 picks a free one")
+    serve.add_argument(
+        "--address",
+        default="127.0.0.1",
+        help="default 127.0.0.1, this computer alone; 0.0.0.0 lets in every network that it is on",
+    )
+    serve.add_argument("--password", type=_password, help="one password for all visitors")
     serve.add_argument("--no-browser", action="store_true", help="only print the address")
     serve.set_defaults(run=_serve)
+    lab = commands.add_parser(
+        "lab",
+        help="copy the lessons to a folder, and open JupyterLab there",
+        epilog="Options after -- go to JupyterLab, as in: workbench lab -- --port 9999 --no-browser",
+    )
+    lab.add_argument(
+        "folder", nargs="?", type=Path, default="workbench-lessons", help="default %(default)s"
+    )
+    lab.set_defaults(run=_lab)
     check = commands.add_parser("check", help="check every op's gradients on this computer")
     check.set_defaults(run=_check)
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    end = words.index("--") if words[:1] == ["lab"] and "--" in words else len(words)
+    options = parser.parse_args(words[:end], argparse.Namespace(for_jupyter=words[end + 1 :]))
     with contextlib.suppress(KeyboardInterrupt):
         options.run(options)
 
@@ -29,14 +47,51 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _serve(options: argparse.Namespace) -> None:
-    from workbench.dashboards.site import serve  # Panel is slow to import; --help need not wait.
+def _password(text: str) -> str:
+    if not text or text != text.strip():
+        raise argparse.ArgumentTypeError("It is empty, or has a space at an end. Choose another.")
+    return text
 
+
+def _serve(options: argparse.Namespace) -> None:
+    from workbench.dashboards.server import serve  # Panel is slow to import; --help need not wait.
+
+    address, port = options.address or "127.0.0.1", options.port
     try:
-        serve(port=options.port, open_browser=not options.no_browser)
+        serve(
+            address=address,
+            port=port,
+            password=options.password,
+            open_browser=not options.no_browser,
+        )
+    except (OSError, TypeError) as error:  # A name that cannot be encoded gives the second.
+        if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
+            sys.exit(f"Port {port} is taken or reserved. Choose another with --port.")
+        sys.exit(
+            f"Cannot serve on {address!r}: {error}. Give --address one of this computer's IPv4 "
+            "addresses, or 0.0.0.0 for all of them."
+        )
+
+
+def _lab(options: argparse.Namespace) -> None:
+    from jupyterlab.labapp import LabApp
+
+    from workbench.lessons import hand_out
+
+    folder = options.folder.expanduser().resolve()
+    try:
+        kept = hand_out(folder)
     except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        sys.exit(f"Cannot serve on port {options.port}: {reason}. Choose another with --port.")
+        sys.exit(f"Cannot copy the lessons to {folder}: {error.strerror}. Name another folder.")
+    print(f"The lessons are in {folder}. Start with 00-tour.ipynb.", flush=True)
+    if kept:
+        print(f"Kept as they were: {', '.join(kept)}. Rename one to get a fresh copy.", flush=True)
+    offline = [
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.news_url=None",
+    ]
+    LabApp.launch_instance([f"--ServerApp.root_dir={folder}", *offline, *options.for_jupyter])
 
 
 def _check(options: argparse.Namespace) -> None:

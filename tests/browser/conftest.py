@@ -25,7 +25,7 @@ def page(browser):
     """A visitor with no internet. Asking an outside host for anything fails the test."""
     context, outside = browser.new_context(viewport={"width": 1280, "height": 720}), []
     context.route(
-        lambda url: "//127.0.0.1:" not in url,
+        lambda url: not url.startswith(("http://127.0.0.", "file:")),
         lambda route: (outside.append(route.request.url), route.abort()),
     )
     context.set_default_timeout(120_000)

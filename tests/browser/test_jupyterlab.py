@@ -1,39 +1,36 @@
 import os
-import shutil
-from pathlib import Path
 
+import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.support.pages import nudge
+import workbench as wb
+from tests.support.pages import download, nudge, press, upload
 from tests.support.servers import running
-
-TOUR = Path(__file__).parents[2] / "notebooks" / "00-tour.ipynb"
 
 
 @pytest.fixture
 def lab(browser, tmp_path, free_port):
-    shutil.copy(TOUR, tmp_path)
     options = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.port": free_port,
-        "ServerApp.root_dir": tmp_path,
         "ServerApp.allow_root": True,
         "LabApp.open_browser": False,
         "LabApp.expose_app_in_browser": True,
-        "LabApp.extension_manager": "readonly",
-        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "IdentityProvider.token": "test",
     }
     homes = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     flags = [f"--{name}={value}" for name, value in options.items()]
-    with running("jupyterlab", *flags, env=os.environ | homes) as address:
-        yield f"{address}lab/tree/{TOUR.name}?token=test"
+    with running(
+        "workbench.cli", "lab", tmp_path / "course", "--", *flags, env=os.environ | homes
+    ) as address:
+        yield lambda name: f"{address}lab/tree/{name}?token=test"
 
 
 def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
     page.set_viewport_size({"width": 1500, "height": 9000})  # Cells out of view are not drawn.
-    page.goto(lab)
+    page.goto(lab("00-tour.ipynb"))
     page.get_by_text("| Idle").wait_for()
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     page.locator(".verdict.right").nth(2).wait_for()
@@ -52,3 +49,48 @@ def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
         "first => (document.querySelector('.widget-interact img')?.src ?? first) != first",
         arg=first,
     )
+
+
+def run_cell(page, lab, folder, code):
+    cell = nbformat.v4.new_code_cell(f"import workbench as wb\n{code}")
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    notebook = nbformat.v4.new_notebook(cells=[cell], metadata=kernel)
+    nbformat.write(notebook, folder / "course" / "mine.ipynb")
+    page.set_viewport_size({"width": 1500, "height": 2000})
+    page.goto(lab("mine.ipynb"))
+    page.get_by_text("| Idle").wait_for()
+    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    page.locator(".verdict.right").wait_for()
+
+
+def test_a_model_is_released_from_controls_that_join_a_notebook_later(page, lab, tmp_path):
+    frame = wb.data.load("blobs", n=2000).frame
+    run_cell(page, lab, tmp_path, "wb.dashboards.Privacy()")
+    upload(page, frame.to_csv(index=False))
+    page.get_by_text("It predicts “blob”").wait_for()
+    press(page, "Declare all of this public")
+    page.get_by_text("is declared public").wait_for()
+    press(page, "Release")
+    press(page, "Release a model")
+    model = wb.privacy.load_model(download(page, "model-1.json"))
+    assert model.private
+    assert np.mean(model.predict(frame) == frame.blob) > 0.8
+
+
+def test_a_table_goes_in_and_comes_out_of_a_notebooks_dashboard(page, lab, tmp_path):
+    sockets = []
+    page.on("websocket", lambda socket: "/kernels/" in socket.url and sockets.append(socket))
+    run_cell(page, lab, tmp_path, "wb.dashboards.BoxCox()")
+    opened = [socket for socket in sockets if not socket.is_closed()]
+    upload(page, "size\n1\n2\n4\n16\n")
+    page.get_by_text("for “size”").wait_for()
+    for _ in range(2):
+        with page.expect_download() as started:
+            page.get_by_role("button", name="Transformed table").click()
+        np.testing.assert_allclose(
+            pd.read_csv(started.value.path()).iloc[:, 1], np.log([1, 2, 4, 16])
+        )
+    assert opened
+    assert not any(socket.is_closed() for socket in opened)
+    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    assert 5e6 < (tmp_path / "course" / "mine.ipynb").stat().st_size < 15e6

@@ -1,6 +1,9 @@
 """What all the dashboards promise."""
 
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 from bokeh.models import ColumnDataSource
 
@@ -94,3 +97,36 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
     assert not dashboard._errors.object
     exec(dashboard._result.code, names)
     assert names["check"].verdict == dashboard._result.check.verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        pytest.param(kind, {"view": view} if view else {}, id=f"{kind._route}-{view}")
+        for kind in DASHBOARDS
+        for view in (kind.param["view"].options if "view" in kind._names() else [""])
+    ],
+)
+def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
+    dashboard, names = kind(**settings), {}
+    exec(dashboard._result.code, names)
+    assert names["check"].max_error == dashboard._result.check.max_error
+    if dashboard._downloads.visible:
+        assert min(pd.read_csv(io.BytesIO(dashboard._csv())).shape) > 1
+        page = dashboard._html().decode()
+        assert dashboard._notice.object in page
+
+
+@KINDS
+@pytest.mark.parametrize(
+    "hostile",
+    ["9" * 5000, "-1e999", "nan", "\0", "__import__('os')", '"', "(" * 199],
+    ids=lambda t: ascii(t[:6]),
+)
+def test_a_hostile_link_gets_sentences_and_a_page(kind, hostile, caplog):
+    dashboard = kind()
+    dashboard._open_link(dict.fromkeys(kind._names(), hostile))
+    dashboard._refresh()
+    assert "In this link" in dashboard._errors.object
+    assert len(dashboard._errors.object) < 10_000
+    assert not caplog.records

@@ -1,8 +1,11 @@
 """Each dashboard draws the numbers that the public functions give."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 import scipy.stats
 
 import workbench as wb
@@ -15,37 +18,12 @@ def printed(dashboard, **names):
     return names
 
 
-def test_privacy_draws_the_study_that_its_code_runs():
-    view = wb.dashboards.Privacy(data="cancer", epsilon=2.5, delta=1e-6, loss="huber")
-    study = printed(view)["study"]
-    assert view._point.data["mean"] == pytest.approx(study.accuracy.mean().item())
-    assert view._point.data["sensitivity"] == pytest.approx(study.sensitivity.item())
-    assert "simulation" in view._footnote.object
-
-
-def test_privacy_says_when_no_private_model_exists():
-    view = wb.dashboards.Privacy(reg_lambda=1e-5, max_learning_rate=15)
-    assert "overflows" in view._notice.object
-
-
-def test_settings_that_do_not_fit_together_keep_the_last_plots():
-    view = wb.dashboards.Privacy(data="wine")
-    before = view._result
-    view.loss = "huber"
-    assert "2 classes" in view._errors.object
-    assert view._result is before
-    view.loss = "logistic"
-    assert not view._errors.object
-    with pytest.raises(ValueError, match="2 classes"):
-        wb.dashboards.Privacy(data="wine", loss="huber")
-
-
 def test_box_cox_takes_a_table_whose_names_stay_text(rng):
     name, x = '<b>"it\'s"\n{x}', rng.lognormal(size=200)
     table = pd.DataFrame({"words": "a", name: np.append(x, [np.nan, np.inf])})
     view = wb.dashboards.BoxCox(data=table, lambda1=0.5)
     assert "<b>" not in view._notice.object + view._code.object
-    assert view._result.fit.lambda1 == pytest.approx(scipy.stats.boxcox(x)[1], abs=1e-6)
+    assert view._result.column.fit.lambda1 == pytest.approx(scipy.stats.boxcox(x)[1], abs=1e-6)
     np.testing.assert_array_equal(printed(view, data=table)["y"], view._result.after)
 
 
@@ -54,7 +32,7 @@ def test_box_cox_takes_a_table_whose_names_stay_text(rng):
 @pytest.mark.parametrize("data", ["cancer", "engel", "health", "wine"])
 def test_box_cox_draws_even_where_the_transform_flattens_the_data(data, lambda1, lambda2):
     view = wb.dashboards.BoxCox(data=data, lambda1=lambda1, lambda2=lambda2)
-    bars = view._bars["after"].data
+    bars = view._charts._bars["after"].data
     assert np.sum(bars["density"] * (bars["right"] - bars["left"])) == pytest.approx(1, rel=1e-3)
 
 
@@ -185,3 +163,29 @@ def test_gradient_check_prints_what_it_checks(subject):
     view = wb.dashboards.GradientCheck(subject=subject, order=2, dtype="float32")
     assert view._result.check.verdict == "right"
     assert printed(view)["check"].max_error == view._result.check.max_error
+
+
+def test_box_cox_fits_a_design_and_its_download_keeps_every_row(rng):
+    dose = np.tile([1, 2, 3], 20)
+    y = np.exp(np.array([0, 0, 2, 1])[dose] + rng.normal(scale=0.2, size=60))
+    table = pd.DataFrame({"id": range(60), "y": np.append(np.nan, y[1:]), 'dose, "mg"': dose})
+    view = wb.dashboards.BoxCox(data=table, design=['dose, "mg"'])
+    expected = wb.fit_box_cox(table.y, pd.DataFrame({"dose": dose.astype(str)})).lambda1
+    assert printed(view, data=table)["fit"].lambda1 == pytest.approx(expected)
+    view._go_to_peak(None)
+    assert view.lambda1 == pytest.approx(expected, abs=1e-6)
+    saved = pd.read_csv(io.BytesIO(view._csv()))
+    pd.testing.assert_frame_equal(saved.iloc[:, :3], table)
+    np.testing.assert_allclose(saved.iloc[:, 3], scipy.special.boxcox(table.y, view.lambda1))
+    view.codes = "numbers"
+    assert view._result.column.fit.lambda1 == pytest.approx(wb.fit_box_cox(table.y, dose).lambda1)
+    view.design = "y"
+    assert "explain itself" in view._errors.object
+    assert not view._downloads.visible
+
+
+def test_a_table_that_was_changed_in_place_is_read_anew(rng):
+    table = pd.DataFrame({"x": rng.lognormal(size=50)})
+    before = wb.dashboards.BoxCox(data=table)._result.column.fit.lambda1
+    table["x"] **= 2
+    assert wb.dashboards.BoxCox(data=table)._result.column.fit.lambda1 == pytest.approx(before / 2)

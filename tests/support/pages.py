@@ -20,3 +20,19 @@ def nudge(page, setting, source, column):
         f"([where, before]) => ({PLOTTED})(where) != before", arg=[[source, column], before]
     )
     return [float(number) for number in before.split(",")], plotted(page, source, column)
+
+
+def upload(page, content, kind="upload"):
+    content = content.encode("cp1252") if isinstance(content, str) else content
+    file = {"name": "mine.csv", "mimeType": "text/csv", "buffer": content}
+    page.locator(f".{kind} input").set_input_files(file)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        press(page, name)
+    return started.value.path()

@@ -1,6 +1,6 @@
-from .boxcox import BoxCox as BoxCox
+from .boxcox.page import BoxCox as BoxCox
 from .crossentropy import CrossEntropy as CrossEntropy
 from .descent.page import Optimizers as Optimizers
 from .gradientcheck import GradientCheck as GradientCheck
 from .graphs import Tracing as Tracing
-from .private_sgd import Privacy as Privacy
+from .privacy.page import Privacy as Privacy

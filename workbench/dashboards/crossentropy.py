@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import xarray as xr
 from bokeh.models import FixedTicker, LinearColorMapper
@@ -143,7 +144,7 @@ class CrossEntropy(Dashboard):
         slopes = charts.chart("Gradient", "class", "∂loss/∂z", height=250)
         slopes.vbar("k", 0.7, "gradient", color=GREEN, source=self._classes)
 
-        hessian = charts.chart("Hessian (blue above 0, orange below)", "class", "class", height=250)
+        hessian = charts.chart("Hessian (blue +, orange −)", "class", "class", height=250)
         hessian.y_range.flipped, hessian.grid.visible = True, False
         fade = range(240, 0, -16)
         palette = [f"{ORANGE}{a:02x}" for a in fade] + [f"{BLUE}{a:02x}" for a in reversed(fade)]
@@ -164,6 +165,15 @@ class CrossEntropy(Dashboard):
             charts.grid(self._surface.plot, self._lost.plot, narrowest=340),
             sizing_mode="stretch_width",
         )
+
+    def _table(self, result: CrossEntropyResult) -> pd.DataFrame:
+        columns = {
+            "logit": result.logits,
+            "label": result.labels,
+            "probability": result.probabilities,
+        }
+        hessian = {f"hessian_{k}": column for k, column in enumerate(result.hessian.T)}
+        return pd.DataFrame(columns | {"gradient": result.gradient} | hessian)
 
     def _draw(self, result: CrossEntropyResult) -> None:
         k = np.arange(len(result.logits))

@@ -7,7 +7,9 @@ from html import escape
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import panel as pn
+from bokeh.models import FixedTicker
 
 import workbench as wb
 from workbench.checks import planted
@@ -145,17 +147,26 @@ class GradientCheck(Dashboard):
         charts.add_legend(against, marks)
         self._legend = against.legend[0]
         where.xgrid.visible = False
+        where.xaxis.ticker = self._ticks = FixedTicker()
         self._steps = steps = charts.chart(
             "", "step h", "gap", log="xy", height=270, y_range=where.y_range
         )
         steps.line("step", "gap", color=GREEN, width=2, source=self._curve)
         steps.scatter("step", "gap", color=GREEN, size=6, source=self._curve)
-        self._source, self._table = text.pane(), text.pane()
+        self._source, self._arrays = text.pane(), text.pane()
         return pn.Column(
             charts.grid(against, steps, where),
-            charts.grid(self._source, self._table, narrowest=440),
+            charts.grid(self._source, self._arrays, narrowest=440),
             sizing_mode="stretch_width",
         )
+
+    def _table(self, result: GradientCheckResult) -> pd.DataFrame:
+        facts = ["analytic", "numeric", "error", "tolerance", "verdict"]
+        rows = [
+            [str(entry), *(getattr(entry, name) for name in facts)]
+            for entry in result.check.entries
+        ]
+        return pd.DataFrame(rows, columns=["entry", *facts])
 
     def _draw(self, result: GradientCheckResult) -> None:
         report, entries = result.check, result.check.entries
@@ -173,7 +184,7 @@ class GradientCheck(Dashboard):
                 self._points[name], k=k[chosen], analytic=analytic, numeric=numeric, **columns
             )
         middles = {float(k[np.array(owners) == name].mean()): name for name in names}
-        self._where.xaxis.ticker = list(middles)
+        self._ticks.ticks = list(middles)
         self._where.xaxis.major_label_overrides = {
             at: name.replace(" (second order)", "″") for at, name in middles.items()
         }
@@ -187,7 +198,7 @@ class GradientCheck(Dashboard):
             f"Gap by step size, at {worst}" if worst else "Nothing was compared"
         )
         self._source.object = f"<h3>The code under check</h3><pre>{escape(result.source)}</pre>"
-        self._table.object = f"<h3>Array by array</h3>{report._table()}"
+        self._arrays.object = f"<h3>Array by array</h3>{report._table()}"
 
 
 def _network(v: Values) -> tuple[Report, str, str]:

@@ -5,10 +5,12 @@ import inspect
 import re
 import time
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import param
 
@@ -169,7 +171,7 @@ class Tracing(Dashboard):
             )
             if importlib.util.find_spec("onnx"):
                 file = f"{name.lower().replace(' ', '-')}.onnx"
-                cell.append(download(f"{name} as ONNX", file, lambda name=name: self._onnx(name)))
+                cell.append(download(f"{name} as ONNX", file, partial(self._onnx, name)))
         return pn.Column(
             charts.grid(self._source, self._log, narrowest=380),
             pn.FlexBox(*cells, gap="12px", sizing_mode="stretch_width"),
@@ -179,6 +181,14 @@ class Tracing(Dashboard):
     def _onnx(self, name: str) -> bytes:
         result: Any = self._result
         return result.graphs[name].to_onnx().SerializeToString()
+
+    def _table(self, result: TracingResult) -> pd.DataFrame:
+        rows = [
+            (name, place, node.op, str(node.output))
+            for name, concrete in result.graphs.items()
+            for place, node in enumerate(concrete.graph.nodes, start=1)
+        ]
+        return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
 
     def _draw(self, result: TracingResult) -> None:
         self._source.object = f"<h3>The code</h3><pre>{escape(result.source)}</pre>"

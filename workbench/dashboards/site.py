@@ -1,24 +1,19 @@
 """The served site: a home page, and a route for each dashboard."""
 
-import socket
-import threading
-import webbrowser
 from html import escape
 from typing import Any
 
 import panel as pn
 
-from workbench.dashboards.boxcox import BoxCox
+from workbench.dashboards.boxcox.page import BoxCox
 from workbench.dashboards.crossentropy import CrossEntropy
 from workbench.dashboards.descent.page import Optimizers
 from workbench.dashboards.gradientcheck import GradientCheck
 from workbench.dashboards.graphs import Tracing
 from workbench.dashboards.parts import shell
 from workbench.dashboards.parts.dashboard import Dashboard
-from workbench.dashboards.private_sgd import Privacy
+from workbench.dashboards.privacy.page import Privacy
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
-
-ADDRESS = "127.0.0.1"  # Panel's own default is every interface.
 
 # Each dashboard, with the sketch on its card: SVG, 240 wide and 110 high.
 DASHBOARDS: dict[type[Dashboard], str] = {
@@ -88,33 +83,7 @@ def page(kind: type[Dashboard]) -> Any:
     return shell.dashboard_page(kind, list(DASHBOARDS))
 
 
-def serve(*, port: int, open_browser: bool) -> None:
-    """Serve until interrupted. Port 0 picks a free one."""
-    with socket.create_server((ADDRESS, port)) as probe:
-        port = probe.getsockname()[1]
-    routes: dict[str, Any] = {"/": home_page}
-    for kind in DASHBOARDS:
-        routes[f"/{kind._route}"] = lambda kind=kind: page(kind)
-    server: Any = pn.serve(
-        routes,
-        address=ADDRESS,
-        port=port,
-        websocket_origin=[f"{ADDRESS}:{port}", f"localhost:{port}"],
-        title=shell.NAME,
-        show=False,
-        start=False,
-        verbose=False,
-    )
-    threading.Thread(target=_warm_up, daemon=True).start()
-    server.start()
-    url = f"http://{ADDRESS}:{port}/"
-    print(f"Gradient Workbench is at {url} (Ctrl-C stops it)", flush=True)
-    if open_browser:
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-    server.io_loop.start()
-
-
-def _warm_up() -> None:
+def warm_up() -> None:
     """Compile the kernels and fill the caches while the first visitor is still on the home page."""
     for kind in DASHBOARDS:
         kind._compute(kind._defaults())

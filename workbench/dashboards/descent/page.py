@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import param
 
@@ -14,6 +15,7 @@ from workbench.dashboards.descent import words
 from workbench.dashboards.descent.extras import Relief, Slices, Stability
 from workbench.dashboards.descent.racing import Race, Run
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
+from workbench.dashboards.parts.layout import Shelf
 from workbench.dashboards.parts.settings import Choice, Numbers, Several, Slider, Tabs, Text, evenly
 from workbench.plots.geometry import outline
 from workbench.studies import races
@@ -177,7 +179,7 @@ class Optimizers(Dashboard):
     def _build(self) -> pn.viewable.Viewable:
         self._race, self._relief = Race(self._pick_start), Relief()
         self._map, self._slices = Stability(self._pick_cell), Slices()
-        self._open = pn.Column(self._race.view, sizing_mode="stretch_width")
+        self._open = Shelf(self._race.view)
         return self._open
 
     def _pick_start(self, x: float, y: float) -> None:
@@ -187,6 +189,21 @@ class Optimizers(Dashboard):
         self.param.update(
             relative_rate=min(RATES, key=lambda stop: abs(stop - rate)),
             momentum=min(MOMENTA, key=lambda stop: abs(stop - momentum)),
+        )
+
+    def _table(self, result: OptimizersResult) -> pd.DataFrame:
+        if result.values.view == "stability":
+            return result.extra.to_dataframe().reset_index()
+        if result.values.view == "network":
+            planes = zip(("path", "random"), result.extra, strict=True)
+            return pd.concat(
+                cut.loss.to_dataframe().reset_index().assign(plane=k) for k, cut in planes
+            )
+        return pd.concat(
+            pd.DataFrame(run.points, columns=["x", "y"])
+            .reset_index(names="step")
+            .assign(loss=run.losses, optimizer=run.racer + ", free" * run.faint)
+            for run in result.runs
         )
 
     def _draw(self, result: OptimizersResult) -> None:
@@ -207,8 +224,7 @@ class Optimizers(Dashboard):
             "stability": self._map,
             "network": self._slices,
         }[v.view]
-        if self._open[0] is not tab.view:
-            self._open[0] = tab.view
+        self._open.bring_forward(tab.view)
 
 
 @cache

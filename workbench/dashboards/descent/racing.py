@@ -91,7 +91,7 @@ class Race:
         wide = {"sizing_mode": "stretch_width"}
         player = pn.Row(play, step, self._clock, **wide)
         self.view = charts.grid(
-            pn.Column(charts.cell(self._surface.plot), player, **wide),
+            pn.Column(player, charts.cell(self._surface.plot), **wide),
             pn.Column(charts.cell(sweep), charts.cell(self._curves), **wide),
             narrowest=380,
         )

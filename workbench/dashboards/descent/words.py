@@ -21,7 +21,7 @@ across = wb.loss_slice(network.loss, trained)"""
 def notice(v: Values, land: Landscape, runs: list[Run], diverged: list[bool]) -> str:
     side = "at" if v.relative_rate == 2 else "above" if v.relative_rate > 2 else "below"
     endings = [
-        f"{run.racer.capitalize()}{', left free,' * run.faint} {_ending(run, lost, land, v)}."
+        f"{_name(run.racer)}{', left free,' * run.faint} {_ending(run, lost, land, v)}."
         for run, lost in zip(runs, diverged, strict=True)
         if not run.faint or run.racer == runs[0].racer
     ]
@@ -72,3 +72,7 @@ check = wb.check_gradient({checked})
 print({{name: path.params.values[-1] for name, path in paths.items()}}, check)""",
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _name(racer: str) -> str:
+    return "RMSProp" if racer == "rmsprop" else racer.capitalize()

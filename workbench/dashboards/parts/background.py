@@ -1,12 +1,50 @@
 """Compute off the event loop, so that one visitor's sweep never freezes another's page."""
 
 import asyncio
+import logging
+import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import panel as pn
 
 PATIENCE = 0.25  # Seconds before a progress bar shows. Each change of it costs the page a layout.
+
+# Enough for a class. In asyncio's own small pool, a few long sweeps would leave the others queuing.
+_THREADS = ThreadPoolExecutor(128, thread_name_prefix="dashboard")
+TURN = 0.4  # Seconds. Ordinary jobs must fit on a slow machine too, or they overlap and pile up.
+_QUEUE, _turn = threading.Lock(), (threading.Event(), 0.0)
+
+
+def in_thread(job: Callable[[], Any]) -> asyncio.Future[Any]:
+    return asyncio.get_running_loop().run_in_executor(_THREADS, job)
+
+
+def _in_turn(job: Callable[[], Any]) -> Any:
+    """Short jobs take turns, since thirty threads that fight over the GIL take twice as long in all.
+
+    A job that runs on past its turn is a long one, and no longer holds up the rest.
+    """
+    global _turn
+    with _QUEUE:
+        over, deadline = _turn
+        over.wait(deadline - time.monotonic())
+        _turn = (done := threading.Event()), time.monotonic() + TURN
+    try:
+        return job()
+    finally:
+        done.set()
+
+
+def explain(error: Exception) -> str:
+    """The sentence for the page. Anything but a refusal of bad input is a fault, so it is logged too."""
+    if isinstance(error, ValueError):
+        return str(error)
+    logging.getLogger(__name__).error("A dashboard failed", exc_info=error)
+    return f"The workbench failed with {type(error).__name__}: {error}."
 
 
 class Background:
@@ -35,7 +73,7 @@ class Background:
         try:
             while job := self._waiting:
                 self._waiting = None
-                work = asyncio.ensure_future(asyncio.to_thread(job))
+                work = in_thread(partial(_in_turn, job))
                 if not (await asyncio.wait([work], timeout=PATIENCE))[0]:
                     pn.state.execute(partial(self._on_busy, True), schedule=True)
                 pn.state.execute(partial(self._apply, await work), schedule=True)

@@ -121,7 +121,10 @@ def grid(*items: Any, narrowest: int = 290) -> pn.Column:
     cells = [item if isinstance(item, pn.viewable.Viewable) else cell(item) for item in items]
     columns = f"repeat(auto-fit, minmax(min({narrowest}px, 100%), 1fr))"
     styles = {"display": "grid", "grid-template-columns": columns, "gap": "4px 12px"}
-    return pn.Column(*cells, styles=styles, sizing_mode="stretch_width")
+    inner = pn.Column(*cells, styles=styles, sizing_mode="stretch_width")
+    return pn.Column(
+        inner, sizing_mode="stretch_width"
+    )  # Its own display would overrule `visible`.
 
 
 def cell(plot: Any) -> pn.pane.Bokeh:

@@ -4,14 +4,99 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+import panel as pn
 import panel_material_ui as mui
+from bokeh.embed import file_html
+from bokeh.models import Spacer
+from bokeh.resources import INLINE
+
+from workbench.dashboards.parts import text
+from workbench.dashboards.parts.background import in_thread
+
+# What a spreadsheet would run as a formula. A signed number is not one.
+FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)"
+PAGE = """
+{% block postamble %}<meta name="viewport" content="width=device-width"><style>{{ style }}
+html, body { display: block; height: auto; }
+main { max-width: 1200px; margin: 24px auto; padding: 0 16px; }
+section { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(380px, 100%), 1fr));
+          gap: 16px; margin: 16px 0; }
+</style>{% endblock %}
+{% block contents %}<main>{{ above }}<section>
+{% for root in roots %}<div>{{ embed(root) }}</div>{% endfor %}
+</section>{{ below }}</main>{% endblock %}
+"""
 
 
-def download(label: str, filename: str, make: Callable[..., bytes]) -> Any:
-    return mui.FileDownload(
-        callback=lambda: io.BytesIO(make()),
+def download(label: str, filename: str, make: Callable[[], bytes], *, threaded: bool = True) -> Any:
+    """A button for a file. A large table takes seconds to write, so ``make`` runs in a thread.
+
+    One that reads the live plots must not, since only the page's own thread may.
+    """
+
+    def made(content: bytes) -> io.BytesIO:
+        # The browser saves a file only when its data changes, so the media type counts the presses.
+        kind = {filename.rpartition(".")[2]: f"octet-stream;press={button._clicks}"}
+        button._mime_types = {"application": kind}
+        return io.BytesIO(content)
+
+    async def in_the_background() -> io.BytesIO:
+        return made(await in_thread(make))
+
+    button: Any = mui.FileDownload(
+        callback=in_the_background if threaded else lambda: made(make()),
         filename=filename,
         label=label,
         size="small",
         margin=(6, 8, 6, 0),
+        sx={"textTransform": "none"},
     )
+    return button
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8 with the mark that Excel needs. Text that looks like a formula gets a leading quote.
+
+    >>> as_csv(pd.DataFrame({"=a": ["@b", "-1", None], "c": [-1, 2, 3]})).decode("utf-8-sig").split()
+    ["'=a,c", "'@b,-1", '-1,2', ',3']
+    """
+
+    def inert(words: Any) -> Any:
+        return words.astype("string[python]").str.replace(FORMULA, "'", regex=True)
+
+    columns = [c if c.dtype.kind in "biuf" else inert(c) for _, c in frame.items()]
+    table = pd.concat(columns, axis=1).set_axis(inert(frame.columns.map(str)), axis=1)
+    return table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+
+
+def as_html(title: str, above: str, view: Any, below: str) -> bytes:
+    """One page, with every script inside it, of what ``view`` shows between two pieces of markup."""
+    plots, markup = [], []
+    for pane in _shown(view):
+        if isinstance(pane, pn.pane.Bokeh) and hasattr(pane.object, "renderers"):
+            plots.append(pane.object)
+        elif isinstance(pane, pn.pane.Plotly):
+            markup.append(pane.object.to_html(full_html=False, default_height=520))
+        elif isinstance(pane, pn.pane.HTML):
+            markup.append(pane.object)
+    page = file_html(
+        plots or [Spacer()],
+        INLINE,
+        title,
+        template=PAGE,
+        template_variables={
+            "style": text.STYLE.replace(":host", "body"),
+            "above": above,
+            "below": "".join([*markup, below]),
+        },
+        suppress_callback_warning=True,
+    )
+    return page.encode()
+
+
+def _shown(view: Any) -> list[Any]:
+    if not view.visible or "unsaved" in view.css_classes:
+        return []
+    is_layout = isinstance(view, pn.layout.ListLike)
+    return [pane for child in view for pane in _shown(child)] if is_layout else [view]

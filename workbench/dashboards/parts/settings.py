@@ -1,5 +1,7 @@
 """A setting is declared once, and that gives its Python check, its control and its form in a link."""
 
+import csv
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +15,12 @@ OWN = "your own"
 COMPACT = {
     "& .MuiCheckbox-root": {"padding": "2px 4px 2px 9px"},
     "& label": {"marginRight": "10px"},
+}
+BUTTON: dict[str, Any] = {
+    "variant": "outlined",
+    "size": "small",
+    "margin": (6, 8, 6, 0),
+    "sx": {"textTransform": "none"},
 }
 
 
@@ -29,6 +37,28 @@ def decades(first: int, last: int, digits: Iterable[float] = (1, 3)) -> tuple[fl
 def evenly(first: float, last: float, step: float) -> tuple[float, ...]:
     """Round numbers a step apart, with both ends."""
     return tuple(round(first + i * step, 9) + 0.0 for i in range(round((last - first) / step) + 1))
+
+
+def split_names(line: str) -> list[str]:
+    """Names with commas between them. One that holds a comma is in double quotes, as in CSV."""
+    try:
+        return [
+            name for row in csv.reader(io.StringIO(line), skipinitialspace=True) for name in row
+        ]
+    except csv.Error:
+        return [line]
+
+
+def join_names(names: Iterable[Any]) -> str:
+    """The line that `split_names` reads.
+
+    >>> join_names(["age", "town, country"])
+    'age,"town, country"'
+    """
+    return ",".join(
+        name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
+        for name in map(str, names)
+    )
 
 
 class Setting(param.Parameter):
@@ -85,6 +115,7 @@ class Slider(Setting):
             margin=(2, 14, 0, 14),
             css_classes=[f"setting-{self.name}"],
         )
+        slider._debounce = 0  # type: ignore[misc]  # Panel would wait 50 ms. `Background` skips old moves.
         shown = self.default
 
         def nearest(value: float) -> int:
@@ -151,7 +182,12 @@ class Tabs(Choice):
 
     def _widget(self) -> Any:
         return mui.RadioButtonGroup(
-            size="small", margin=(4, 0), css_classes=[f"setting-{self.name}"]
+            size="small",
+            margin=(4, 0),
+            css_classes=[f"setting-{self.name}"],
+            sx={
+                "& button": {"whiteSpace": "nowrap", "textTransform": "none", "padding": "3px 14px"}
+            },
         )
 
 
@@ -172,7 +208,7 @@ class Several(Setting):
     def _validate_value(self, value: Any, allow_None: bool) -> None:
         names = value.split(",") if isinstance(value, str) else [value]
         for name in names:
-            check_choice(f"Each of {self.name}", name, self.options)
+            check_choice(f"each of {self.name}", name, self.options)
         if len(set(names)) < len(names):
             raise ValueError(f"{self.name} holds a name twice. Give each once.")
 
@@ -186,6 +222,37 @@ class Several(Setting):
         )
         box.param.watch(lambda event: choose(event.new), "value")
         return box, lambda value: box.param.update(value=value.split(","))
+
+
+class Columns(Setting):
+    """Any of a table's columns, or none, with commas between them. Python may give a list."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, label: str) -> None:
+        super().__init__("", label=label)
+        self.options: list[str] = []
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        super().__set__(owner, join_names(value) if isinstance(value, list | tuple) else value)
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        for name in split_names(value) if isinstance(value, str) else [value]:
+            check_choice(f"each column of {self.name}", name, self.options)
+
+    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
+        look = self._look() | {
+            "margin": (8, 6, 6, 14),
+            "styles": {"max-height": "150px", "overflow": "auto"},
+        }
+        del look["size"]
+        box = mui.CheckBoxGroup(inline=False, sx=COMPACT, **look)
+
+        def show(value: str) -> None:
+            box.param.update(options=self.options, value=split_names(value))
+
+        box.param.watch(lambda event: choose(event.new), "value")
+        return box, show
 
 
 class Text(Setting):

@@ -11,6 +11,7 @@ import param
 from bokeh.models import Div
 
 from workbench.dashboards.parts.dashboard import Dashboard
+from workbench.dashboards.parts.settings import OWN
 from workbench.plots.palette import BLUE
 
 NAME = "Gradient Workbench"
@@ -66,7 +67,7 @@ def dashboard_page(kind: type[Dashboard], menu: Sequence[type[Dashboard]]) -> mu
     if (location := pn.state.location) is not None:
 
         def update_link(*_: Any) -> None:
-            location.search = "?" + urlencode(dashboard._link())
+            location.search = "?" + urlencode(dict.fromkeys(kind._names(), OWN) | dashboard._link())
 
         dashboard.param.watch(update_link, kind._names())
     return page(dashboard._main, menu, dashboard)

@@ -3,6 +3,7 @@
 from html import escape
 from typing import Any
 
+import pandas as pd
 import panel as pn
 
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
@@ -12,7 +13,8 @@ STYLE = f"""
 p {{ margin: 0; }}
 .notice {{ font-size: 16px; min-height: 2.9em; }}
 .quiet {{ opacity: .72; font-size: 13px; }}
-.error {{ border-left: 4px solid {RED}; background: {RED}22; padding: 8px 12px; margin: 4px 0; }}
+.error {{ border-left: 4px solid {RED}; background: {RED}22; padding: 8px 12px; margin: 4px 0;
+          white-space: pre-wrap; overflow-wrap: anywhere; }}
 .lesson {{ border-left: 4px solid {BLUE}; background: {BLUE}18; padding: 8px 12px; margin: 4px 0; }}
 .verdict {{ border-radius: 1em; padding: 2px 10px; margin-right: 8px; font-weight: 700;
             white-space: nowrap; background: {ORANGE}33; font-size: 13px; }}
@@ -22,10 +24,19 @@ p {{ margin: 0; }}
 h3 {{ font-size: 14px; margin: 12px 0 4px; }}
 pre {{ background: {GREY}1a; padding: 12px; border-radius: 6px; overflow-x: auto; margin: 0;
        font-size: 12.5px; user-select: all; }}
+table.rows {{ border-collapse: collapse; font-size: 12.5px; white-space: nowrap; margin: 6px 0; }}
+.rows th, .rows td {{ padding: 3px 12px 3px 0; text-align: left; border-bottom: 1px solid {GREY}33; }}
+.rows small {{ display: block; font-weight: 400; opacity: .72; }}
+button.copy {{ font: inherit; font-weight: 400; color: {BLUE}; background: none; margin-left: 12px;
+               border: 1px solid {BLUE}88; border-radius: 4px; cursor: pointer; }}
 .busy {{ height: 3px; background: linear-gradient(90deg, transparent, {BLUE}, transparent) 0 0/50%;
          animation: slide 1s linear infinite; }}
 @keyframes slide {{ to {{ background-position: 100% 0; }} }}
 """
+# navigator.clipboard exists only under https, which a classroom's server does not have.
+COPY = """const box = document.body.appendChild(document.createElement('textarea'));
+box.value = this.parentNode.nextSibling.textContent; box.style.position = 'fixed'; box.select();
+document.execCommand('copy'); box.remove(); this.textContent = 'Copied'; this.focus()"""
 
 
 class _Pane(pn.pane.HTML):
@@ -56,4 +67,34 @@ def verdict_line(verdict: str, detail: str) -> str:
 
 
 def code_block(code: str) -> str:
-    return f"<h3>The same in Python</h3><pre>{escape(code)}</pre>"
+    button = f'<button class="copy" onclick="{COPY}">Copy</button>'
+    return f"<h3>The same in Python{button}</h3><pre>{escape(code)}</pre>"
+
+
+def preview(frame: pd.DataFrame, rows: int = 5, columns: int = 100) -> str:
+    """How a table was read: its size, the reader's notes, each column's kind, and its first rows."""
+
+    def short(value: Any) -> str:
+        words = (
+            ""
+            if pd.isna(value) is True
+            else f"{value:.7g}"
+            if isinstance(value, float)
+            else str(value)
+        )
+        return escape(words if len(words) <= 40 else words[:39] + "…")
+
+    def heading(name: Any, column: pd.Series) -> str:
+        kind, gaps = "numbers" if column.dtype.kind in "iuf" else "text", int(column.isna().sum())
+        return f"<th>{short(name)}<small>{kind}{f', {gaps:,} missing' * bool(gaps)}</small></th>"
+
+    shown = frame.iloc[:, :columns]
+    lines = ["".join(heading(name, column) for name, column in shown.items())] + [
+        "".join(f"<td>{short(cell)}</td>" for cell in row)
+        for row in shown.head(rows).itertuples(index=False, name=None)
+    ]
+    size = f"{len(frame):,} rows and {frame.shape[1]:,} columns."
+    return (
+        paragraph(" ".join([size, *frame.attrs.get("notes", [])]), "quiet")
+        + f'<div class="wide"><table class="rows"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+    )

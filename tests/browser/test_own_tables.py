@@ -1,0 +1,94 @@
+"""The two jobs, by clicking: from an uploaded table to a file to take away."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+
+import workbench as wb
+from tests.support.pages import download, plotted, press, upload
+
+HOSTILE = "<img src=x onerror=document.title='run'>"
+
+
+def visit(page, address):
+    page.goto(address)
+    page.locator(".verdict").wait_for()
+    return page
+
+
+def test_from_a_table_to_a_lambda_and_a_transformed_table(page, site, rng):
+    dose = np.tile([1, 2, 3], 30)
+    time = (np.array([0, 2, 5, 3])[dose] + rng.normal(scale=0.3, size=90)) ** -2.0
+    table = pd.DataFrame({"Dauer ä": time, "dose": dose, HOSTILE: "=1+1"})
+    fit = wb.fit_box_cox(time, pd.DataFrame({"dose": dose.astype(str)}))
+    other = visit(page.context.new_page(), f"{site}box-cox?view=table")
+    visit(page, f"{site}box-cox")
+
+    upload(page, "Trial 7\n\n" + table.to_csv(index=False, sep=";", decimal=",") + "Total;;\n")
+    page.get_by_role("alert").wait_for()
+    page.locator(".override-skip_footer input").fill("1")
+    page.keyboard.press("Enter")
+    page.get_by_text("90 rows and 3 columns").wait_for()
+    page.get_by_role("checkbox", name="dose").click()
+    page.get_by_text(f"peaks at λ₁ = −{-fit.lambda1:.2f}").wait_for()
+    press(page, "Move λ₁ to the peak")
+    page.get_by_text("is inside it").wait_for()
+    press(page, "Plots")
+    assert plotted(page, "curves", "x")[-1] == pytest.approx(time.max())
+
+    saved = pd.read_csv(download(page, "Transformed table as CSV"))
+    np.testing.assert_allclose(saved.iloc[:, 3], scipy.special.boxcox(time, fit.lambda1), rtol=1e-5)
+    assert (saved[HOSTILE] == "'=1+1").all()
+    assert page.title() != "run"
+    assert page.locator("img[src=x]").count() == other.get_by_text("Dauer").count() == 0
+    assert "no link holds" in visit(other, page.url).get_by_role("alert").inner_text()
+
+
+def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
+    frame = wb.data.load("blobs", n=3000).frame.assign(**{HOSTILE: ["common"] * 2999 + ["Ms Rare"]})
+    train, new = frame[1000:], frame[:1000]
+    upload(visit(page, f"{site}privacy?view=table"), train.to_csv(index=False))
+    page.get_by_text("2,000 rows").wait_for()
+    page.locator(".target").get_by_role("combobox").click()
+    page.locator("li").get_by_text("blob", exact=True).click()
+    page.get_by_text("It predicts “blob”").wait_for()
+    box = page.locator(".schema textarea").first
+    box.fill(box.input_value().replace(', "Ms Rare"', ""))
+    press(page, "Declare all of this public")
+    page.get_by_text("is declared public").wait_for()
+    press(page, "Trade-off")
+    assert plotted(page, "curve", "mean")[-1] > 0.8
+
+    press(page, "Release")
+    for count in (1, 2):
+        press(page, "Release a model")
+        page.get_by_text(f"{count}, with ε = {count} and").wait_for()
+    assert "only of this visit" in page.locator(".ledger p").inner_text()
+    path = download(page, "model-1.json")
+    model = wb.privacy.load_model(path)
+    assert download(page, "model-1.json").read_bytes() == path.read_bytes()
+    assert model.private
+    assert b"Rare" not in path.read_bytes()
+    assert np.mean(model.predict(new) == new.blob) > 0.8
+    assert page.locator("img[src=x]").count() == 0
+
+    colleague = visit(page.context.new_page(), f"{site}privacy?view=release")
+    upload(colleague, path.read_bytes()[:-40], "upload-model")
+    assert "damaged" in colleague.get_by_role("alert").inner_text()
+    upload(colleague, path.read_bytes(), "upload-model")
+    upload(colleague, new.drop(columns="blob").to_csv(index=False), "upload-rows")
+    predictions = pd.read_csv(download(colleague, "Predictions as CSV"))
+    assert predictions.prediction.tolist() == model.predict(new).tolist()
+
+
+def test_an_upload_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, site, tmp_path):
+    visit(page, f"{site}box-cox")
+    (path := tmp_path / "big.csv").write_bytes(b"1\n" * 25_000_001)
+    page.locator(".upload input").set_input_files(path)
+    page.get_by_text("more than 50 MB").wait_for()
+    upload(page, "")
+    page.get_by_role("alert").get_by_text("empty").wait_for()
+    path.write_text("x,note\n" + "".join(f"{k**2},{'ab' * 1000}\n" for k in range(1, 11_001)))
+    page.locator(".upload input").set_input_files(path)
+    page.get_by_text("11,000 rows").wait_for()

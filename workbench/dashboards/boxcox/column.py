@@ -1,0 +1,110 @@
+"""From a table and a choice of columns to a fit, and to the few numbers that its plots need."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import workbench as wb
+from workbench.dashboards.parts.memory import remember
+from workbench.dashboards.parts.settings import evenly, split_names
+from workbench.ops.boxcox.reference import FLOOR
+from workbench.studies.likelihood import BoxCoxFit, check_column
+
+LAMBDAS = evenly(-3, 3, 0.05)
+FEW = 12  # Whole numbers with no more values than this are often codes for categories.
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A histogram with its best normal curve, and the standard scores of a Q-Q plot."""
+
+    origin: float  # A strong power squeezes values into their last digits, which a plot would lose.
+    edges: np.ndarray
+    density: np.ndarray
+    bell: tuple[np.ndarray, np.ndarray]
+    skewness: float
+    normal: np.ndarray
+    quantiles: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Shape":
+        origin = values.min() if np.ptp(values) < 1e-3 * np.abs(values).max() else 0
+        values = values - origin
+        density, edges = np.histogram(
+            values, bins=min(30, 2 + math.isqrt(2 * len(values))), density=True
+        )
+        mean, spread = values.mean(), values.std() or 1
+        x, scores = np.linspace(edges[0], edges[-1], 120), (values - mean) / spread
+        bell = np.exp(-(((x - mean) / spread) ** 2) / 2) / (spread * np.sqrt(2 * np.pi))
+        normal = np.linspace(1, -1, 60) * special.ndtri(1 / len(values))
+        quantiles = np.quantile(scores, special.ndtr(normal))
+        return cls(origin, edges, density, (x, bell), np.mean(scores**3), normal, quantiles)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """All that does not depend on λ₁."""
+
+    x: np.ndarray  # The finite values.
+    shape: Shape
+    clamped: int
+    typical: np.ndarray  # The smallest value that is not clamped, three quantiles, and the largest.
+    factors: list[str]  # The design's columns of numbers that count as categories.
+    fit: BoxCoxFit
+    peak: float
+    likelihood: np.ndarray  # At each of LAMBDAS.
+
+
+@remember
+def built_in(name: str) -> Any:
+    return wb.data.load(name)
+
+
+def table_of(data: str | pd.DataFrame) -> pd.DataFrame:
+    """The table, with text for names."""
+    frame = (built_in(data).frame if isinstance(data, str) else data).rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise ValueError("data has two columns of one name. Rename one.")
+    return frame
+
+
+@remember
+def study(data: Any, name: str, design: str, codes: str, lambda2: float) -> Column:
+    frame, names = table_of(data), split_names(design)
+    if name in names:
+        raise ValueError(f"“{name}” cannot explain itself. Take it out of the design.")
+    x = frame[name].to_numpy(float, na_value=np.nan)
+    finite = np.isfinite(x)
+    kept = finite & (x + lambda2 >= FLOOR)
+    factors = [n for n in names if codes == "categories" and _holds_codes(frame[n])]
+    check_column(x[kept if kept.sum() > 2 else finite], lambda2, f"“{name}”")
+    if kept.sum() <= 2 or not np.abs(x[finite]).max() < 1e30:
+        raise ValueError(
+            f"“{name}” lies outside {FLOOR:g} to 1e30, which this page can draw. Rescale it, or "
+            "use wb.BoxCoxTransformer."
+        )
+    fit = wb.fit_box_cox(
+        np.where(kept, x, np.nan),
+        frame[names].astype(dict.fromkeys(factors, "category")),
+        lambda2=lambda2,
+    )
+    return Column(
+        x=x[finite],
+        shape=Shape.of(x[finite]),
+        clamped=int(finite.sum() - kept.sum()),
+        typical=np.quantile(x[kept], [0, 0.1, 0.5, 0.9, 1]),
+        factors=factors,
+        fit=fit,
+        peak=float(fit.log_likelihood(fit.lambda1)),
+        likelihood=fit.log_likelihood(LAMBDAS),
+    )
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    return (
+        column.dtype.kind in "iuf" and column.nunique() <= FEW and (column.dropna() % 1 == 0).all()
+    )

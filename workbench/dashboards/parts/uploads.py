@@ -1,0 +1,150 @@
+"""A visitor's own file: received in pieces, held in memory for that visitor alone, and read as told."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import panel as pn
+import panel_material_ui as mui
+
+from workbench.dashboards.parts import text
+from workbench.dashboards.parts.background import Background, explain
+from workbench.dashboards.parts.layout import Shelf
+from workbench.dashboards.parts.settings import BUTTON, split_names
+from workbench.data.tables import MOST_BYTES, read_upload
+
+TOO_LARGE = (
+    f"The file has more than {MOST_BYTES / 1e6:g} MB, the limit for an upload. Upload a part of it, "
+    "or read it in Python with wb.data.read_table, which has no limit."
+)
+# How the text of each box becomes an override of `read_table`. An empty box leaves it to the reader.
+OVERRIDES: dict[str, Callable[[str], Any]] = {
+    "separator": lambda typed: {"\\t": "\t", "tab": "\t", "space": " "}.get(typed, typed),
+    "decimal": str,
+    "encoding": str,
+    "header": lambda typed: {"true": True, "false": False}.get(typed.lower(), typed),
+    "skip_rows": lambda typed: int(typed) if typed.isdecimal() else typed,
+    "skip_footer": lambda typed: int(typed) if typed.isdecimal() else typed,
+    "sheet": str,
+    "names": lambda typed: _listed(typed),
+    "text": lambda typed: _listed(typed),
+    "missing": lambda typed: _listed(typed),
+}
+
+
+def _listed(typed: str) -> list[str]:
+    return [word.strip("'\" ") for word in split_names(typed.strip("[]"))]
+
+
+def file_button(
+    label: str, on_file: Callable[[str, bytes], None], on_refusal: Callable[[str], None], kind: str
+) -> Any:
+    """The browser refuses a large file before it sends any. The server does not count on that."""
+    button: Any = mui.FileInput(
+        label=label,
+        uploaded_label=label,
+        max_file_size=MOST_BYTES,
+        chunk_size=2_000_000,
+        css_classes=[kind],
+        **BUTTON,
+    )
+    name, received = "", bytearray()
+
+    def handle(message: Any) -> None:
+        nonlocal name
+        if message["status"] == "upload_event":
+            name = str(message["name"])
+            return received.extend(bytes(message["data"])[: MOST_BYTES + 1 - len(received)])
+        content = bytes(received)
+        received.clear()
+        if message["status"] == "finished":
+            button._send_msg({"status": "finished"})
+            return on_refusal(TOO_LARGE) if len(content) > MOST_BYTES else on_file(name, content)
+        if message["status"] == "error":
+            failed = f"The upload failed: {message['error']}. Try again."
+            on_refusal(TOO_LARGE if "maximum file size" in message["error"] else failed)
+
+    # The widget's own handler has no limit, and leaves a refusal off the page.
+    button._handle_msg = handle
+    return button
+
+
+def loading(frame: pd.DataFrame, name: str) -> str:
+    """The line of printed code that gives ``name`` this table."""
+    return (
+        f"{name} = {frame.attrs['code']}" if "code" in frame.attrs else f"# {name} is your table."
+    )
+
+
+class TableUpload:
+    """A ``button`` for a table, and a ``form`` with the overrides that correct how it is read.
+
+    ``on_table`` gets each table that is read, or None if it could not be. In ``attrs["code"]`` the
+    table has the call that reads it in Python.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        on_table: Callable[[pd.DataFrame | None], None],
+        on_busy: Callable[[bool], None],
+        kind: str = "upload",
+    ) -> None:
+        self._on_table, self._background = on_table, Background(on_busy)
+        self._file: tuple[str, bytes] | None = None
+        self._problem, self._boxes = text.pane(margin=0), dict[str, Any]()
+        self._overrides = Shelf()
+        self.button = file_button(label, self._receive, self._fail, kind)
+        self.form = pn.Column(
+            self._problem, self._overrides, sizing_mode="stretch_width", css_classes=["unsaved"]
+        )
+
+    def _receive(self, name: str, content: bytes) -> None:
+        self._file = name, content
+        look: Any = {"size": "small", "width": 128, "margin": (8, 8, 4, 0)}
+        self._boxes = {
+            name: mui.TextInput(label=name, css_classes=[f"override-{name}"], **look)
+            for name in OVERRIDES
+        }
+        for box in self._boxes.values():
+            box.param.watch(self._read, "value")
+        advice = "To correct how the file is read, fill in a box: 2 for skip_rows, say."
+        self._overrides[:] = [
+            text.pane(text.paragraph(advice, "quiet")),
+            pn.FlexBox(*self._boxes.values()),
+        ]
+        self._read()
+
+    def _read(self, *_: Any) -> None:
+        typed = {name: box.value.strip() for name, box in self._boxes.items() if box.value.strip()}
+        self._background.submit(partial(self._attempt, self._file, typed))
+
+    def _attempt(self, file: Any, typed: dict[str, str]) -> Callable[[], None]:
+        name, content = file
+        # A message says decimal=",", and whoever copies that brings the quotes along.
+        overrides = {key: OVERRIDES[key](_unquoted(value)) for key, value in typed.items()}
+        try:
+            frame = read_upload(content, **overrides)
+        except Exception as error:
+            return partial(self._fail, explain(error))
+        arguments = [repr(name), *(f"{key}={value!r}" for key, value in overrides.items())]
+        frame.attrs["code"] = f"wb.data.read_table({', '.join(arguments)})"
+        frame.attrs["notes"].insert(0, f"The file is “{name:.80}”.")
+        return partial(self._succeed, frame)
+
+    def _succeed(self, frame: pd.DataFrame) -> None:
+        self._problem.object = ""
+        try:
+            self._on_table(frame)
+        except ValueError as error:
+            self._fail(str(error))
+
+    def _fail(self, sentence: str) -> None:
+        self._problem.object = text.errors([f"{sentence} Until then, this file is not used."])
+        self._on_table(None)
+
+
+def _unquoted(typed: str) -> str:
+    is_quoted = typed[0] in "'\"" and typed.count(typed[0]) == 2 and typed[-1] == typed[0]
+    return typed[1:-1] if is_quoted else typed

@@ -1,0 +1,1 @@
+"""The private SGD dashboard: its settings in ``page``, and a module for each tab."""
