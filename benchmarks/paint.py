@@ -30,22 +30,40 @@ WATCH = """name => {
     window.painted = new Promise(done => source.properties.data.change.connect(
         () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - pressed)))))
 }"""
+WATCH_GRAPH = WATCH.replace(
+    "get_model_by_name(name)",
+    'all_models.values().find(model => model.text?.includes?.("viewBox"))',
+).replace("properties.data", "properties.text")
 
 
 def repaint(page: Any, slider: str, source: str, column: str) -> float:
     plotted(page, source, column)
     times = []
-    for k in range(16):
+    for _ in range(12):
         page.wait_for_timeout(400)
         page.evaluate(WATCH, source)
-        page.locator(f".setting-{slider} input").press("ArrowRight" if k % 8 < 4 else "ArrowLeft")
+        page.locator(f".setting-{slider} input").press("ArrowRight")
         times.append(page.evaluate("painted") / 1000)
     return statistics.median(times[1:])
 
 
-def main() -> None:
+def redraw(page: Any) -> float:
+    """/tracing has no slider. Its main control is a typed shape, and its plots are SVG."""
+    page.locator(".graph svg").first.wait_for()
+    times = []
+    for rows in range(10, 22):
+        (box := page.locator(".setting-shape2 input")).fill(f"{rows}, 3")
+        page.wait_for_timeout(400)
+        page.evaluate(WATCH_GRAPH)
+        box.press("Enter")
+        times.append(page.evaluate("painted") / 1000)
+    return statistics.median(times[1:])
+
+
+def measure() -> dict[str, float]:
+    """Seconds for the page "bare", and for each of `PAGES`. No stop is visited twice."""
     if not (chromium := shutil.which("chromium")):
-        return print("There is no Chromium on the PATH, so nothing was measured.")
+        raise SystemExit("This suite needs Chromium on the PATH.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     bare = [Path(__file__).with_name("bare_page.py"), "--address", "127.0.0.1", "--port", port]
@@ -58,17 +76,21 @@ def main() -> None:
         page.set_default_timeout(120_000)
         with running("panel", "serve", *bare) as address:
             page.goto(f"{address}bare_page")
-            floor = repaint(page, "shift", "image", "x")
-        timing.heading("Page", "Slider to paint", "Times the bare page (target: 2)")
-        timing.row(["A bare Panel page", timing.milliseconds(floor), ""])
+            seconds = {"bare": repaint(page, "shift", "image", "x")}
         with running("workbench.cli", "serve", "--port", "0", "--no-browser") as address:
             for route, where in PAGES.items():
                 page.goto(address + route)
-                seconds = repaint(page, *where)
-                timing.row(
-                    [
-                        f"/{route.partition('?')[0]}",
-                        timing.milliseconds(seconds),
-                        f"{seconds / floor:.1f}",
-                    ]
-                )
+                seconds[route] = repaint(page, *where)
+            page.goto(f"{address}tracing")
+            seconds["tracing"] = redraw(page)
+    return seconds
+
+
+def main() -> None:
+    seconds = measure()
+    timing.heading("Page", "Control to paint", "Times the bare page (target: 2)")
+    timing.row(["A bare Panel page", timing.milliseconds(floor := seconds.pop("bare")), ""])
+    for route, time in seconds.items():
+        timing.row(
+            [f"/{route.partition('?')[0]}", timing.milliseconds(time), f"{time / floor:.1f}"]
+        )

@@ -18,10 +18,8 @@ def census(rows: int) -> tuple[np.ndarray, np.ndarray]:
 def main() -> None:
     (X, y), (X_test, y_test) = census(32_561), census(16_281)
 
-    def private_fit(rows: int = 100) -> Any:
-        return wb.privacy_tradeoff(
-            X, y, X_test[:rows], y_test[:rows], epsilon=10, reg_lambda=1e-3, draws=1
-        )
+    def private_fit() -> Any:
+        return wb.privacy.BoltOnClassifier(epsilon=10, classes=[0, 1]).fit(X, y)
 
     def plain_fit() -> Any:
         return SGDClassifier("log_loss", alpha=1e-3, max_iter=10, tol=None).fit(X, y)
@@ -35,11 +33,11 @@ def main() -> None:
         return wb.privacy_tradeoff(X, y, X_test, y_test, draws=20, **grid)
 
     scores = {
-        "workbench": lambda: private_fit(len(X_test)).accuracy.item(),
+        "workbench": lambda: private_fit().score(X_test, y_test),
         "scikit-learn": lambda: plain_fit().score(X_test, y_test),
     }
     timing.agree(scores, 0.01)
-    work = {"fit": private_fit, "plain": plain_fit, "refit": lambda: private_fit(len(X_test))}
+    work = {"fit": private_fit, "plain": plain_fit, "refit": scores["workbench"]}
     times = timing.medians(work | {"sweep": whole_sweep}, rounds=5, calls=2)
     timing.heading("Work", "Workbench", "Against", "Speed-up", "Target", "Peak / data")
     for name, run, ours, rival, theirs, target in [
