@@ -82,6 +82,17 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     assert predictions.prediction.tolist() == model.predict(new).tolist()
 
 
+def test_subtotals_are_left_out_as_the_message_says(page, site):
+    shops = [f"{shop},{k}\n" for shop in "AB" for k in (1, 2, 4, 8)]
+    upload(
+        visit(page, f"{site}box-cox"), "".join(["shop,n\n", *shops[:4], "A Total,15\n", *shops[4:]])
+    )
+    page.get_by_role("alert").get_by_text("skip_subtotals=True").wait_for()
+    page.locator(".override-skip_subtotals input").fill("True")
+    page.keyboard.press("Enter")
+    page.get_by_text("8 rows and 2 columns").wait_for()
+
+
 def test_an_upload_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, site, tmp_path):
     visit(page, f"{site}box-cox")
     (path := tmp_path / "big.csv").write_bytes(b"1\n" * 25_000_001)

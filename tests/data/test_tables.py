@@ -190,6 +190,56 @@ def test_a_doubt_names_its_place_and_the_override_that_settles_it(content, words
     assert list(cells(content, **override).values())[-1][-1] == last
 
 
+SALES = {"region": ["North", "North", "South", "South"], "units": [1, 2, 4, 8]}
+SUBTOTALS = {
+    "below": "North,1\nNorth,2\nNorth Total,3\nSouth,4\nSouth,8\nSouth Total,12\n",
+    "above": "Total North,3\nNorth,1\nNorth,2\nTotal South,12\nSouth,4\nSouth,8\n",
+    "recurring": "North,1\nNorth,2\nSub-total:,3\n\nSouth,4\nSouth,8\nSub-total:,12\n",
+    "at the top": "TOTAL,15\nNorth,1\nNorth,2\nSouth,4\nSouth,8\n",
+    "German": "North,1\nNorth,2\nNorth Ergebnis,3\nSouth,4\nSouth,8\nZwischensumme,12\n",
+}
+
+
+@pytest.mark.parametrize("form", SUBTOTALS)
+def test_subtotals_do_not_pass_for_data(form):
+    content = "region,units\n" + SUBTOTALS[form]
+    refused(content, "Row ", "skip_subtotals=True")
+    assert cells(content, skip_subtotals=True) == SALES
+    assert read(content, skip_subtotals=False).units.sum() == 30
+
+
+def test_subtotals_are_still_asked_about_when_the_grand_total_is_gone():
+    content = f"region,units\n{SUBTOTALS['below']}Grand Total,15\n"
+    refused(content, "Row 8", "skip_footer=1")
+    refused(content, "Row 4 ('North Total, 3')", "skip_subtotals", skip_footer=1)
+    frame = read(content, skip_subtotals=True)
+    same(frame, pd.DataFrame(SALES))
+    assert "left out: row 4 ('North Total, 3') and 2 more." in frame.attrs["notes"][-1]
+    assert cells("year,n\n2023,1\nTotal,1\n2024,2\n", skip_subtotals=True)["year"] == [2023, 2024]
+    refused("a,b\nTotal,1\nTotal,2\n", "Every row", skip_subtotals=True)
+
+
+def test_a_label_without_its_sum_is_data_with_a_note():
+    frame = read("film,year\nGhost,1990\nTotal Recall,1990\nSummer,1986\nTotally,2023\n")
+    assert len(frame) == 4
+    assert "kept as data: row 3 ('Total Recall, 1990'). To" in frame.attrs["notes"][-1]
+
+
+def test_a_merged_cell_stands_in_each_of_its_rows():
+    def merging(*ranges):
+        return lambda book: [book["a"].merge_cells(span) for span in ranges]
+
+    rows = [list(SALES), *zip(*SALES.values(), strict=True)]
+    frame = read(xlsx(merging("A2:A3", "A4:A5"), a=rows))
+    same(frame, pd.DataFrame(SALES))
+    assert "merged" in frame.attrs["notes"][0]
+    last = xlsx(merging("B2:B3"), a=[row[::-1] for row in [*rows[:3], [None, 4]]])
+    assert cells(last)["region"] == ["North", "North", None]
+    two_row_header = xlsx(merging("A1:A2"), a=[["region", "=TODAY()"], *rows])
+    assert cells(two_row_header, skip_rows=1) == SALES
+    same(read(xlsx(merging("A1:C2"), a=[["Heights"], [], *ROWS])))
+
+
 def test_a_separator_inside_every_cell_is_not_taken_on_trust():
     content = "a,b,tags\n1,2,x;y;z;w\n3,4,x;y;z;w\n"
     refused(content, "Row 1", "separator=','")
@@ -219,6 +269,7 @@ def test_overrides():
         ({"skip_rows": -1}, "at least 0"),
         ({"skip_rows": 9}, "skip_rows"),
         ({"skip_footer": 9}, "skip_footer"),
+        ({"skip_subtotals": "yes"}, "skip_subtotals"),
         ({"names": ["a"]}, "3 columns"),
         ({"text": ["Age"]}, "'name', 'age', 'height'"),
         ({"sep": ";"}, "no override 'sep'"),

@@ -18,23 +18,34 @@ TOO_LARGE = (
     f"The file has more than {MOST_BYTES / 1e6:g} MB, the limit for an upload. Upload a part of it, "
     "or read it in Python with wb.data.read_table, which has no limit."
 )
+
+
+def _truth(typed: str) -> bool | str:
+    return {"true": True, "false": False}.get(typed.lower(), typed)
+
+
+def _count(typed: str) -> int | str:
+    return int(typed) if typed.isdecimal() else typed
+
+
+def _listed(typed: str) -> list[str]:
+    return [word.strip("'\" ") for word in split_names(typed.strip("[]"))]
+
+
 # How the text of each box becomes an override of `read_table`. An empty box leaves it to the reader.
 OVERRIDES: dict[str, Callable[[str], Any]] = {
     "separator": lambda typed: {"\\t": "\t", "tab": "\t", "space": " "}.get(typed, typed),
     "decimal": str,
     "encoding": str,
-    "header": lambda typed: {"true": True, "false": False}.get(typed.lower(), typed),
-    "skip_rows": lambda typed: int(typed) if typed.isdecimal() else typed,
-    "skip_footer": lambda typed: int(typed) if typed.isdecimal() else typed,
+    "header": _truth,
+    "skip_rows": _count,
+    "skip_footer": _count,
+    "skip_subtotals": _truth,
     "sheet": str,
-    "names": lambda typed: _listed(typed),
-    "text": lambda typed: _listed(typed),
-    "missing": lambda typed: _listed(typed),
+    "names": _listed,
+    "text": _listed,
+    "missing": _listed,
 }
-
-
-def _listed(typed: str) -> list[str]:
-    return [word.strip("'\" ") for word in split_names(typed.strip("[]"))]
 
 
 def file_button(

@@ -13,6 +13,7 @@ import numpy as np
 from workbench.data.tables.limits import Limits
 
 MOST_TITLE_ROWS = 100
+SAMPLE = 300  # The rows that decide on a title, a header or a footer.
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,13 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: slice) -> "Grid":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Grid":
         return Grid(self.cells[rows], self.lines[rows], self.widths[rows])
+
+    def gaps(self) -> np.ndarray:
+        """Whether an empty line follows each row but the last. Double spacing does not count."""
+        steps = np.diff(self.lines)
+        return steps > steps.min() if len(steps) else steps > 0
 
     def quote(self, row: int) -> str:
         """A row's number and its first words, for a message."""

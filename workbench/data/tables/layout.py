@@ -1,7 +1,6 @@
 """People put titles above a table and totals below it. The rows in between tell them apart.
 
-A title does not span the table. A header has words where the columns have numbers. A total looks
-just like data, so it is never dropped on a guess: the reader asks.
+A title does not span the table. A header has words where the columns have numbers.
 """
 
 import re
@@ -9,16 +8,11 @@ from collections import Counter
 from itertools import pairwise, takewhile
 
 import numpy as np
-import pandas as pd
 
-from workbench.data.tables.grid import MOST_TITLE_ROWS, Grid
+from workbench.data.tables.grid import MOST_TITLE_ROWS, SAMPLE, Grid
 from workbench.data.tables.options import Options
 from workbench.data.tables.spelling import MISSING, is_number
-
-SAMPLE = 300  # The rows that decide on the title and the header.
-TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \(.*\))?:?", re.IGNORECASE
-)
+from workbench.data.tables.totals import check_footer, without_subtotals
 
 
 def find_table(grid: Grid, options: Options, notes: list[str]) -> tuple[dict[int, str], Grid]:
@@ -44,8 +38,10 @@ def find_table(grid: Grid, options: Options, notes: list[str]) -> tuple[dict[int
             f"The file has a header in row {grid.quote(0)} and no rows below it. "
             "Choose another file, or give header=False if that row is data."
         )
+    if options.skip_subtotals:
+        body = without_subtotals(body, notes)
     if options.skip_footer is None:
-        _check_footer(body)
+        check_footer(body)
     _check_widths(body if options.names else grid)
     used = np.flatnonzero((grid.cells != "").any(axis=0))
     if len(used) <= used[-1]:
@@ -64,7 +60,7 @@ def find_table(grid: Grid, options: Options, notes: list[str]) -> tuple[dict[int
 def _count_titles(grid: Grid) -> int:
     """How many rows at the top are not shaped like those further down."""
     filled = grid.cells != ""
-    gaps = _gaps(grid)
+    gaps = grid.gaps()
     width = _usual(grid.widths)
     used = np.flatnonzero(filled[len(grid) // 2 :, :width].any(axis=0))
     if len(used) < 2:  # In one column, only a # or an empty line sets a title apart.
@@ -142,51 +138,7 @@ def _check_widths(grid: Grid) -> None:
         )
 
 
-def _check_footer(body: Grid) -> None:
-    """Ask about last rows that are labelled as a total, or hold a lone remark."""
-    count, gaps = 0, _gaps(body)
-    for row in range(len(body) - 1, max(len(body) - 11, 0), -1):
-        words = list(filter(None, body.cells[row]))
-        before = body.cells[max(row - SAMPLE, 0) : row]
-        total = TOTAL.fullmatch(words[0]) and words[0] not in before
-        usual = np.median((before != "").sum(axis=1))
-        remark = len(words) == 1 and not is_number(words[0]) and usual + gaps[row - 1] > 2
-        if not total and not (remark and words[0] not in MISSING):
-            break
-        count += 1
-    if count:
-        raise _footer_error(body.quote(-count), count)
-
-
-def check_sums(frame: pd.DataFrame, body: Grid) -> None:
-    """Ask about a last row whose numbers are each the sum of those above."""
-    columns = [column.to_numpy(float) for _, column in frame.select_dtypes("number").items()]
-    with np.errstate(all="ignore"):
-        sums = [
-            np.count_nonzero(np.nan_to_num(column[:-1])) > 2
-            and np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-9, atol=0)
-            and column[-1] != 0
-            for column in columns
-            if not np.isnan(column[-1])
-        ]
-    if sums and all(sums):
-        raise _footer_error(body.quote(-1), 1)
-
-
-def _footer_error(row: str, count: int) -> ValueError:
-    return ValueError(
-        f"Row {row} looks like a total or a remark below the table. Give skip_footer={count} to "
-        "end the table above it, or skip_footer=0 if it is data."
-    )
-
-
 def _usual(widths: np.ndarray) -> int:
     """The commonest width in the lower half, where no title is. A tie goes by all the rows."""
     lower, whole = Counter(widths[len(widths) // 2 :].tolist()), Counter(widths.tolist())
     return max(whole, key=lambda width: (lower[width], whole[width]))
-
-
-def _gaps(grid: Grid) -> np.ndarray:
-    """Whether an empty line follows each row but the last. Double spacing does not count."""
-    steps = np.diff(grid.lines)
-    return steps > steps.min() if len(steps) else steps > 0

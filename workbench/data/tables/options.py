@@ -17,6 +17,7 @@ class Options:
     header: bool | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    skip_subtotals: bool | None = None
     sheet: str | int | None = None
     names: Any = None
     text: Any = ()
@@ -24,6 +25,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, [None, ".", ","])
+        check_choice("skip_subtotals", self.skip_subtotals, [None, True, False])
         if self.header is not None and not isinstance(self.header, bool):
             raise ValueError(
                 f"header must be True, False or None, but it is {self.header!r}. "

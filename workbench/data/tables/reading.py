@@ -11,10 +11,11 @@ import pandas as pd
 
 from workbench.data.tables.columns import Column, name_columns, to_frame
 from workbench.data.tables.delimited import decode, read_delimited
-from workbench.data.tables.layout import check_sums, find_table
+from workbench.data.tables.layout import find_table
 from workbench.data.tables.limits import Limits
 from workbench.data.tables.options import Options
 from workbench.data.tables.parquet import read_parquet
+from workbench.data.tables.totals import check_subtotals, check_sums
 from workbench.data.tables.workbook import read_workbook
 
 REFUSED = {
@@ -32,6 +33,7 @@ def read_table(
     header: bool | None = None,
     skip_rows: int | None = None,
     skip_footer: int | None = None,
+    skip_subtotals: bool | None = None,
     sheet: str | int | None = None,
     names: Iterable[str] | None = None,
     text: Iterable[str] = (),
@@ -42,6 +44,7 @@ def read_table(
     What is left as ``None`` is found from the content, and ``frame.attrs["notes"]`` says what was
     assumed. Where the file is ambiguous, a ValueError names the place and the override to give.
     ``skip_rows`` counts the lines above the header, and ``skip_footer`` the rows at the end.
+    ``skip_subtotals`` says whether to leave out the rows that are labelled as totals.
     ``text`` lists columns to keep as text, and ``missing`` further marks for a missing value.
 
     >>> import io
@@ -58,6 +61,7 @@ def read_table(
         header=header,
         skip_rows=skip_rows,
         skip_footer=skip_footer,
+        skip_subtotals=skip_subtotals,
         sheet=sheet,
         names=names,
         text=text,
@@ -101,7 +105,15 @@ def _read(content: bytes | str, options: Options, limits: Limits) -> pd.DataFram
         if start.startswith(signature):
             raise ValueError(f"The file is {reason}.")
     if isinstance(content, bytes) and re.match(rb"PAR1[^\t\n\r -~]", start):  # Not PAR1,PAR2.
-        unused = ["separator", "encoding", "decimal", "header", "skip_rows", "sheet"]
+        unused = [
+            "separator",
+            "encoding",
+            "decimal",
+            "header",
+            "sheet",
+            "skip_rows",
+            "skip_subtotals",
+        ]
         frame = read_parquet(content, options, limits, notes)
     else:
         unused = ["separator", "encoding"] if start.startswith(b"PK\x03\x04") else ["sheet"]
@@ -133,4 +145,6 @@ def _read_cells(
     frame = to_frame(columns, body.lines, options, notes, separator=separator)
     if options.skip_footer is None:
         check_sums(frame, body)
+    if options.skip_subtotals is None:
+        check_subtotals(frame, body, notes)
     return frame

@@ -1,7 +1,7 @@
 """A sheet is read as the text of its cells, so that it meets the same checks as a CSV file.
 
 A formula's value is whatever the spreadsheet last saved beside it. A program that writes formulas
-saves no value, and that must not pass for an empty cell.
+saves no value, and that must not pass for an empty cell. Nor must the lower rows of a merged cell.
 """
 
 import io
@@ -11,15 +11,20 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils import column_index_from_string
 
 from workbench.data.tables.grid import Grid, collect
 from workbench.data.tables.limits import Limits
 from workbench.data.tables.options import Options
 
 DAMAGED = "The file is a damaged xlsx workbook, or another kind of zip. Save it as xlsx or CSV."
+MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,9}):[A-Z]{1,3}(\d{1,9})""")
+
+Rows: TypeAlias = Iterator[tuple[int, list[Any]]]  # Each row's number, and its cells.
 
 
 def read_workbook(
@@ -35,9 +40,11 @@ def read_workbook(
     fractional: set[int] = set()
 
     def texts(sheet: Any) -> Iterator[tuple[int, list[str]]]:
-        for line, row in _with_values(content, sheet, options.skip_rows or 0, limits):
-            fractional.update(i for i, cell in enumerate(row) if isinstance(cell.value, float))
-            yield line, [_text(cell, options.decimal or ".") for cell in row]
+        skip = options.skip_rows or 0
+        for line, row in _unmerged(_with_values(content, sheet, skip, limits), sheet, notes):
+            if line > skip:
+                fractional.update(i for i, cell in enumerate(row) if isinstance(cell.value, float))
+                yield line, [_text(cell, options.decimal or ".") for cell in row]
 
     with closing(_open(content, data_only=False)) as book:
         sheet = _choose(book, options.sheet, limits)
@@ -65,7 +72,7 @@ def _parse(sheet: Any) -> Iterator[tuple[Any, ...]]:
         raise ValueError(DAMAGED) from error
 
 
-def _rows(sheet: Any, limits: Limits) -> Iterator[tuple[int, list[Any]]]:
+def _rows(sheet: Any, limits: Limits) -> Rows:
     """The numbered rows that hold something, without the empty cells at their ends."""
     seen = 0
     for line, cells in enumerate(_parse(sheet), 1):
@@ -103,24 +110,46 @@ def _is_prose(rows: list[tuple[int, list[Any]]]) -> bool:
     return len(rows) <= 20 and all(len(v) == 1 and isinstance(v[0], str) for v in values)
 
 
-def _with_values(
-    content: bytes, sheet: Any, skip: int, limits: Limits
-) -> Iterator[tuple[int, list[Any]]]:
+def _with_values(content: bytes, sheet: Any, skip: int, limits: Limits) -> Rows:
     """Rows with each formula's saved value. openpyxl shows one or the other, so it reads twice."""
     saved = None
     for line, row in _rows(sheet, limits):
-        if line <= skip:
-            continue
         if formulas := [i for i, cell in enumerate(row) if cell.data_type == "f"]:
             saved = saved or enumerate(_parse(_open(content, data_only=True)[sheet.title]), 1)
             values = next(cells for number, cells in saved if number == line)
             for i in formulas:
-                if values[i].value is None and values[i].data_type != "str":
+                if values[i].value is None and values[i].data_type != "str" and line > skip:
                     raise ValueError(
                         f"Row {line}, column {row[i].column_letter} is a formula with no saved "
                         "value. Open the file in a spreadsheet and save it again."
                     )
                 row[i] = values[i]
+        yield line, row
+
+
+def _unmerged(rows: Rows, sheet: Any, notes: list[str]) -> Rows:
+    """Rows in which a cell that is merged downwards stands in each row that it spans."""
+    try:
+        with sheet._get_source() as source:  # A streamed sheet does not list its merged cells.
+            merges = MERGE.findall(source.read())
+    except Exception as error:
+        raise ValueError(DAMAGED) from error
+    starting: dict[int, list[tuple[int, int]]] = {}
+    for letters, top, bottom in merges:
+        column = column_index_from_string(letters.decode()) - 1
+        starting.setdefault(int(top), []).append((column, int(bottom)))
+    spanning: dict[int, tuple[int, Any]] = {}  # By column, the last row and the cell.
+    note = "A merged cell's value was given to each row that it spans."
+    for line, row in rows:
+        spanning = {column: span for column, span in spanning.items() if span[0] >= line}
+        if spanning and note not in notes:
+            notes.append(note)
+        for column, (_, cell) in spanning.items():
+            row += [EMPTY_CELL] * (column + 1 - len(row))
+            row[column] = cell
+        for column, bottom in starting.get(line, ()):
+            if column < len(row):
+                spanning[column] = bottom, row[column]
         yield line, row
 
 
