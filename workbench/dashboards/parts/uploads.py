@@ -113,7 +113,7 @@ class TableUpload:
 
     def _receive(self, name: str, content: bytes) -> None:
         self._file = name, content
-        look: Any = {"size": "small", "width": 128, "margin": (8, 8, 4, 0)}
+        look: Any = {"size": "small", "width": 150, "margin": (8, 8, 4, 0)}
         self._boxes = {
             name: mui.TextInput(label=name, css_classes=[f"override-{name}"], **look)
             for name in OVERRIDES
