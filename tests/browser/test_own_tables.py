@@ -103,3 +103,19 @@ def test_an_upload_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(pa
     path.write_text("x,note\n" + "".join(f"{k**2},{'ab' * 1000}\n" for k in range(1, 11_001)))
     page.locator(".upload input").set_input_files(path)
     page.get_by_text("11,000 rows").wait_for()
+
+
+def test_every_file_that_is_picked_arrives(page, site, tmp_path):
+    picker = visit(page, f"{site}box-cox").locator(".upload input").element_handle()
+    # One element takes them all, as when its dialog is open while the last file is still being read.
+    for rows in (7, 8):
+        (path := tmp_path / "mine.csv").write_text(
+            "x\n" + "".join(f"{k + 1}\n" for k in range(rows))
+        )
+        picker.set_input_files(path)
+        page.get_by_text(f"{rows} rows and").wait_for()
+    path.write_bytes(b"1\n" * 25_000_001)
+    picker.set_input_files(path)
+    page.get_by_text("more than 50 MB").wait_for()
+    # A browser reports no choice if it is the file that the input holds, however that was mended.
+    assert picker.input_value() == ""

@@ -7,6 +7,7 @@ import pytest
 
 import workbench as wb
 from workbench.dashboards import Privacy
+from workbench.dashboards.privacy import releasing
 from workbench.dashboards.privacy.shared import EPSILONS
 
 
@@ -158,3 +159,15 @@ def test_an_upload_with_no_draft_yet_stays_until_a_target_is_chosen():
     (editor := view._tabs["table"]).draw(late)
     assert "only constants" in editor._problem.object
     assert editor._target.options == ["y", "x"]
+
+
+def test_rows_wait_for_a_model_and_do_not_hide_why_one_was_refused():
+    data, trial = wb.data.load("blobs", n=200), releasing.Trial(lambda busy: None)
+    rows = data.frame.to_csv(index=False).encode()
+    trial._upload._receive("rows.csv", rows)
+    assert "200 rows are waiting" in trial._words.object
+    trial._take_file("model.json", b"{")
+    trial._upload._receive("rows.csv", rows)
+    assert "damaged" in trial._words.object
+    trial.use(wb.privacy.release(data.frame, data.schema, epsilon=1))
+    assert "predicted 200 rows" in trial._words.object

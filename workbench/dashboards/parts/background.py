@@ -57,13 +57,18 @@ class Background:
     def __init__(self, on_busy: Callable[[bool], None]) -> None:
         self._on_busy = on_busy
         self._waiting: Callable[[], Callable[[], None]] | None = None
-        self._running = False
+        self._running, self._cancels = False, 0
+
+    def cancel(self) -> None:
+        """No job that was submitted so far will touch the page."""
+        self._waiting = None
+        self._cancels += 1
 
     def submit(self, job: Callable[[], Callable[[], None]]) -> None:
         try:
             asyncio.get_running_loop()
         except RuntimeError:  # A plain script has no page to keep alive, and expects the result.
-            return self._apply(job())
+            return self._apply(job(), self._cancels)
         self._waiting = job
         if not self._running:
             self._running = True
@@ -72,15 +77,16 @@ class Background:
     async def _drain(self) -> None:
         try:
             while job := self._waiting:
-                self._waiting = None
+                self._waiting, cancels = None, self._cancels
                 work = in_thread(partial(_in_turn, job))
                 if not (await asyncio.wait([work], timeout=PATIENCE))[0]:
                     pn.state.execute(partial(self._on_busy, True), schedule=True)
-                pn.state.execute(partial(self._apply, await work), schedule=True)
+                pn.state.execute(partial(self._apply, await work, cancels), schedule=True)
         finally:
             self._running = False
 
-    def _apply(self, finish: Callable[[], None]) -> None:
+    def _apply(self, finish: Callable[[], None], cancels: int) -> None:
         with pn.io.hold():
-            finish()
+            if cancels == self._cancels:
+                finish()
             self._on_busy(self._running and self._waiting is not None)

@@ -1,4 +1,4 @@
-"""A visitor's own file: received in pieces, held in memory for that visitor alone, and read as told."""
+"""A visitor's own table: held in memory for that visitor alone, and read as told."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,13 +11,9 @@ import panel_material_ui as mui
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import Background, explain
 from workbench.dashboards.parts.layout import Shelf
-from workbench.dashboards.parts.settings import BUTTON, split_names
-from workbench.data.tables import MOST_BYTES, read_upload
-
-TOO_LARGE = (
-    f"The file has more than {MOST_BYTES / 1e6:g} MB, the limit for an upload. Upload a part of it, "
-    "or read it in Python with wb.data.read_table, which has no limit."
-)
+from workbench.dashboards.parts.picking import FileButton
+from workbench.dashboards.parts.settings import split_names
+from workbench.data.tables import read_upload
 
 
 def _truth(typed: str) -> bool | str:
@@ -48,39 +44,6 @@ OVERRIDES: dict[str, Callable[[str], Any]] = {
 }
 
 
-def file_button(
-    label: str, on_file: Callable[[str, bytes], None], on_refusal: Callable[[str], None], kind: str
-) -> Any:
-    """The browser refuses a large file before it sends any. The server does not count on that."""
-    button: Any = mui.FileInput(
-        label=label,
-        uploaded_label=label,
-        max_file_size=MOST_BYTES,
-        chunk_size=2_000_000,
-        css_classes=[kind],
-        **BUTTON,
-    )
-    name, received = "", bytearray()
-
-    def handle(message: Any) -> None:
-        nonlocal name
-        if message["status"] == "upload_event":
-            name = str(message["name"])
-            return received.extend(bytes(message["data"])[: MOST_BYTES + 1 - len(received)])
-        content = bytes(received)
-        received.clear()
-        if message["status"] == "finished":
-            button._send_msg({"status": "finished"})
-            return on_refusal(TOO_LARGE) if len(content) > MOST_BYTES else on_file(name, content)
-        if message["status"] == "error":
-            failed = f"The upload failed: {message['error']}. Try again."
-            on_refusal(TOO_LARGE if "maximum file size" in message["error"] else failed)
-
-    # The widget's own handler has no limit, and leaves a refusal off the page.
-    button._handle_msg = handle
-    return button
-
-
 def loading(frame: pd.DataFrame, name: str) -> str:
     """The line of printed code that gives ``name`` this table."""
     return (
@@ -106,7 +69,7 @@ class TableUpload:
         self._file: tuple[str, bytes] | None = None
         self._problem, self._boxes = text.pane(margin=0), dict[str, Any]()
         self._overrides = Shelf()
-        self.button = file_button(label, self._receive, self._fail, kind)
+        self.button = FileButton(label, self._receive, self._refuse, kind)
         self.form = pn.Column(
             self._problem, self._overrides, sizing_mode="stretch_width", css_classes=["unsaved"]
         )
@@ -127,11 +90,18 @@ class TableUpload:
         ]
         self._read()
 
+    def _refuse(self, sentence: str) -> None:
+        """The file never arrived. The last one must not pass for it."""
+        self._background.cancel()
+        self._file, self._overrides[:] = None, []
+        self._fail(sentence)
+
     def _read(self, *_: Any) -> None:
         typed = {name: box.value.strip() for name, box in self._boxes.items() if box.value.strip()}
-        self._background.submit(partial(self._attempt, self._file, typed))
+        if self._file:
+            self._background.submit(partial(self._attempt, self._file, typed))
 
-    def _attempt(self, file: Any, typed: dict[str, str]) -> Callable[[], None]:
+    def _attempt(self, file: tuple[str, bytes], typed: dict[str, str]) -> Callable[[], None]:
         name, content = file
         # A message says decimal=",", and whoever copies that brings the quotes along.
         overrides = {key: OVERRIDES[key](_unquoted(value)) for key, value in typed.items()}

@@ -15,8 +15,8 @@ from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import Background, explain
 from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.downloads import download
+from workbench.dashboards.parts.picking import FileButton
 from workbench.dashboards.parts.settings import BUTTON
-from workbench.dashboards.parts.uploads import file_button
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.data import Dataset, Schema, documents
@@ -102,8 +102,9 @@ class Editor:
             for label, draft in (("Apply as a draft", True), ("Declare all of this public", False))
         ]
         save = download("Schema as JSON", "schema.json", self._file)
-        load = file_button("Upload a schema", self._take_file, self._fail, "upload-schema")
-        save.align = load.align = "center"
+        load = FileButton("Upload a schema", self._take_file, self._fail, "upload-schema")
+        for button in (save, load):
+            button.param.update(align="center")
         self._schema_part = pn.Column(
             pn.FlexBox(self._target, *buttons, save, load, align_items="center"),
             self._problem,

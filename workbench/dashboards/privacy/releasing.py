@@ -17,8 +17,9 @@ from workbench.dashboards.parts.background import Background, explain
 from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.downloads import as_csv, download
 from workbench.dashboards.parts.layout import Shelf
+from workbench.dashboards.parts.picking import FileButton
 from workbench.dashboards.parts.settings import BUTTON
-from workbench.dashboards.parts.uploads import TableUpload, file_button
+from workbench.dashboards.parts.uploads import TableUpload
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.data.matching import key, positions
@@ -145,6 +146,7 @@ class Trial:
     def __init__(self, on_busy: Callable[[bool], None]) -> None:
         self._background = Background(on_busy)
         self._model: Model | None = None
+        self._refusal = ""  # Why there is no model, if a file was meant to give one.
         self._rows: pd.DataFrame | None = None
         self._predictions = pd.DataFrame()
         self._words, self._preview = text.pane(css_classes=["trial"]), text.pane()
@@ -152,7 +154,7 @@ class Trial:
         self._save = download(
             "Predictions as CSV", "predictions.csv", lambda: as_csv(self._predictions)
         )
-        pick = file_button("Upload a model file", self._take_file, self._fail, "upload-model")
+        pick = FileButton("Upload a model file", self._take_file, self._refuse, "upload-model")
         self.view = pn.Column(
             text.pane("<h3>Predict with a model</h3>"),
             pn.Row(pick, self._upload.button, self._save),
@@ -171,18 +173,30 @@ class Trial:
         try:
             self.use(wb.privacy.load_model(io.BytesIO(content)))
         except ValueError as error:
-            self._model = None
-            self._fail(str(error))
+            self._refuse(str(error))
+
+    def _refuse(self, sentence: str) -> None:
+        self._model, self._refusal = None, sentence
+        self._predict()
 
     def _take_rows(self, frame: pd.DataFrame | None) -> None:
         self._rows = frame
         self._predict()
 
     def _predict(self) -> None:
-        if self._model is not None and self._rows is not None:
-            return self._background.submit(partial(self._attempt, self._model, self._rows))
-        state = _describe(self._model) if self._model else "Release a model, or upload one."
-        self._show(text.paragraph(f"{state} Then upload rows with the same columns.", "quiet"))
+        self._background.cancel()
+        if self._model is None and self._refusal:
+            self._fail(self._refusal)
+        elif self._model is not None and self._rows is not None:
+            self._background.submit(partial(self._attempt, self._model, self._rows))
+        else:
+            model = _describe(self._model) if self._model else "Release a model, or upload one."
+            rows = (
+                "Then upload rows with the same columns."
+                if self._rows is None
+                else f"{len(self._rows):,} rows are waiting for it."
+            )
+            self._show(text.paragraph(f"{model} {rows}", "quiet"))
 
     def _attempt(self, model: Model, rows: pd.DataFrame) -> Callable[[], None]:
         schema = model.schema
