@@ -119,3 +119,10 @@ def test_every_file_that_is_picked_arrives(page, site, tmp_path):
     page.get_by_text("more than 50 MB").wait_for()
     # A browser reports no choice if it is the file that the input holds, however that was mended.
     assert picker.input_value() == ""
+
+
+def test_a_file_can_be_dropped_on_the_button(page, site):
+    dragged = visit(page, f"{site}box-cox").evaluate_handle("new DataTransfer()")
+    dragged.evaluate(r"held => held.items.add(new File(['x\n1\n2\n4\n'], 'mine.csv'))")
+    page.locator(".upload label").dispatch_event("drop", {"dataTransfer": dragged})
+    page.get_by_text("3 rows and").wait_for()

@@ -11,10 +11,8 @@ export function render({model}) {
   const input = button.querySelector("input")
   let newest = null
 
-  input.addEventListener("change", async () => {
-    const [file] = input.files
+  async function send(file) {
     if (!file) return
-    input.value = "" // Or choosing the same file again, once it is mended, would be no change.
     const pick = (newest = Math.max(Date.now(), newest + 1))
     const about = {pick, name: file.name, size: file.size}
     button.classList.add("sending")
@@ -27,6 +25,16 @@ export function render({model}) {
     } catch (error) {
       model.send_msg({...about, error: error.message})
     }
+  }
+
+  input.addEventListener("change", () => {
+    send(input.files[0])
+    input.value = "" // Or choosing the same file again, once it is mended, would be no change.
+  })
+  button.addEventListener("dragover", (event) => event.preventDefault())
+  button.addEventListener("drop", (event) => {
+    event.preventDefault()
+    send(event.dataTransfer.files[0])
   })
   model.on("msg:custom", (pick) => pick == newest && button.classList.remove("sending"))
   return button

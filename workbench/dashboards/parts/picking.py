@@ -28,7 +28,6 @@ label:has(:focus-visible) {{ outline: 2px solid {BLUE}; }}
 svg {{ width: 20px; fill: none; stroke: currentColor; stroke-width: 2; stroke-linecap: round; }}
 .sending svg {{ animation: pulse .5s infinite alternate; }}
 @keyframes pulse {{ to {{ opacity: .2; }} }}
-/* It covers the button unseen, and so takes a dropped file too. */
 input {{ position: absolute; inset: 0; width: 100%; opacity: 0; font-size: 0; cursor: pointer; }}
 """
 
