@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from workbench.cli import main
 from workbench.ops.registry import Op
-from workbench.optim.registry import OPS
+from workbench.optim.registry import ALL_OPS
 
 
 @pytest.mark.parametrize("port", ["-1", "70000", "web"])
@@ -27,10 +27,10 @@ def test_a_port_in_use_is_a_sentence():
 def test_check_prints_a_row_for_each_op_and_fails_on_a_wrong_one(capsys, monkeypatch):
     main(["check"])
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert {row[0] for row in rows} == set(OPS)
+    assert {row[0] for row in rows} == set(ALL_OPS)
     assert {row[4] for row in rows} == {"right"}
     broken = Op(lambda x: x * wb.stop_gradient(x), "", lambda rng: (np.ones(2),))
-    monkeypatch.setattr("workbench.checks.survey.OPS", {"broken": broken})
+    monkeypatch.setattr("workbench.checks.survey.ALL_OPS", {"broken": broken})
     with pytest.raises(SystemExit, match=r"broken.*wrong"):
         main(["check"])
 

@@ -36,10 +36,12 @@ def test_many_threads_may_call_the_kernels_at_once(large):
 
 def test_sharing_can_nest_and_passes_errors_on():
     done = []
-    threads.share(lambda i: threads.share(done.append, range(i, i + 10)), range(0, 100, 10))
+    threads.run_in_threads(
+        lambda i: threads.run_in_threads(done.append, range(i, i + 10)), range(0, 100, 10)
+    )
     assert sorted(done) == list(range(100))
     with pytest.raises(ZeroDivisionError):
-        threads.share(lambda i: 1 / (i - 7), range(20))
+        threads.run_in_threads(lambda i: 1 / (i - 7), range(20))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Needs fork.")
@@ -50,7 +52,7 @@ from workbench.arrays import threads
 threads.thread_count = lambda: 2
 def meet():
     barrier = threading.Barrier(2, timeout=20)
-    threads.share(lambda _: barrier.wait(), range(2))
+    threads.run_in_threads(lambda _: barrier.wait(), range(2))
 meet()
 if (child := os.fork()) == 0:
     meet()

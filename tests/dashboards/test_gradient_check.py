@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from workbench.optim.registry import OPS
+from workbench.optim.registry import ALL_OPS
 
 
 def printed(dashboard, **names):
@@ -11,7 +11,7 @@ def printed(dashboard, **names):
     return names
 
 
-@pytest.mark.parametrize("subject", ["no bug", "typed", *OPS])
+@pytest.mark.parametrize("subject", ["no bug", "typed", *ALL_OPS])
 def test_gradient_check_prints_what_it_checks(subject):
     view = wb.dashboards.GradientCheck(subject=subject, order=2, dtype="float32")
     assert view._result.check.verdict == "right"

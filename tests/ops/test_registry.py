@@ -6,10 +6,10 @@ import pytest
 
 import workbench as wb
 from workbench.arrays.dtypes import FLOATS, is_float, resolution
-from workbench.ops.registry import OPS as ARRAY_OPS
-from workbench.optim.registry import OPS
+from workbench.ops.registry import OPS
+from workbench.optim.registry import ALL_OPS
 
-FUSED = [name for name, op in OPS.items() if op.fused]
+FUSED = [name for name, op in ALL_OPS.items() if op.fused]
 
 
 def with_backend(op, backend):
@@ -25,18 +25,20 @@ def value_and_gradients(function):
     return run
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ALL_OPS)
 def test_gradients_are_right_to_second_order(name, backend, device, rng):
-    args = map(device.put, OPS[name].example(rng))
-    assert wb.check_gradient(with_backend(OPS[name], backend), *args, order=2).verdict == "right"
+    args = map(device.put, ALL_OPS[name].example(rng))
+    assert (
+        wb.check_gradient(with_backend(ALL_OPS[name], backend), *args, order=2).verdict == "right"
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ALL_OPS)
 def test_every_backend_and_dtype_agrees_with_the_float64_reference(
     name, dtype, backend, device, rng
 ):
-    op = OPS[name]
+    op = ALL_OPS[name]
     args = [x.astype(dtype) if is_float(x.dtype) else x for x in op.example(rng)]
     wide = [x.astype(float) if is_float(x.dtype) else x for x in args]
     found = device.run(value_and_gradients(with_backend(op, backend)), *args)
@@ -46,9 +48,9 @@ def test_every_backend_and_dtype_agrees_with_the_float64_reference(
         np.testing.assert_allclose(ours.astype(float), exact, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ARRAY_OPS)
+@pytest.mark.parametrize("name", OPS)
 def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
-    function, (first, *rest) = with_backend(OPS[name], backend), OPS[name].example(rng)
+    function, (first, *rest) = with_backend(ALL_OPS[name], backend), ALL_OPS[name].example(rng)
     for x in (first, *rest):
         x.flags.writeable = False
     expected = function(first, *rest)
@@ -59,23 +61,23 @@ def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
     assert function(np.ones(first.shape, int), *rest).dtype == "float64"
 
 
-@pytest.mark.parametrize("name", ARRAY_OPS)
+@pytest.mark.parametrize("name", OPS)
 def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
-    args = [x[:0] if len(x) == 3 else x for x in OPS[name].example(rng)]
-    value, *gradients = device.run(value_and_gradients(with_backend(OPS[name], backend)), *args)
+    args = [x[:0] if len(x) == 3 else x for x in ALL_OPS[name].example(rng)]
+    value, *gradients = device.run(value_and_gradients(with_backend(ALL_OPS[name], backend)), *args)
     assert len(value) == 0
     for gradient, x in zip(gradients, args, strict=False):
         np.testing.assert_array_equal(gradient, np.zeros_like(x), strict=True)
 
 
 @pytest.mark.parametrize("bad", [["a"], [1j], [[1, 2], [3]]])
-@pytest.mark.parametrize("name", ARRAY_OPS)
+@pytest.mark.parametrize("name", OPS)
 def test_input_that_is_not_numbers_is_named(name, bad, rng):
     with pytest.raises(ValueError, match=r"^(logits|data|values) must be a rectangular array"):
-        OPS[name].function(bad, *OPS[name].example(rng)[1:])
+        ALL_OPS[name].function(bad, *ALL_OPS[name].example(rng)[1:])
 
 
 @pytest.mark.parametrize("name", FUSED)
 def test_an_unknown_backend_is_an_error(name, rng):
     with pytest.raises(ValueError, match="backend must be one of 'auto', 'reference', 'fused'"):
-        OPS[name].function(*OPS[name].example(rng), backend="gpu")
+        ALL_OPS[name].function(*ALL_OPS[name].example(rng), backend="gpu")

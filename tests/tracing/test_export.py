@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.support.numpy_table import TABLE
-from workbench.optim.registry import OPS
+from workbench.optim.registry import ALL_OPS
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -47,11 +47,11 @@ def test_every_primitive_and_its_gradient(name, dtype, tolerance, rng):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", ALL_OPS)
 def test_every_op_to_second_order_on_several_batch_sizes(name, dtype, tolerance, rng):
-    args = [x.astype(dtype) if x.dtype == float else x for x in OPS[name].example(rng)]
+    args = [x.astype(dtype) if x.dtype == float else x for x in ALL_OPS[name].example(rng)]
     count = sum(x.dtype == dtype for x in args)
-    once = with_gradients(OPS[name].function, count)
+    once = with_gradients(ALL_OPS[name].function, count)
     twice = with_gradients(lambda *x: sum(np.sum(g**2) for g in once(*x)[1]), count)
 
     def everything(*args):

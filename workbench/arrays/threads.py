@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def share(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
+def run_in_threads(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
     """Call ``work`` on every piece. The caller works too, so a busy pool never blocks it."""
     pieces = list(pieces)
     count = min(thread_count(), len(pieces))
@@ -105,7 +105,7 @@ def map_rows(
         with np.errstate(all="ignore"):  # Each thread has its own. Infinities are ordinary here.
             work(start)
 
-    share(quiet_work, range(0, rows, height))
+    run_in_threads(quiet_work, range(0, rows, height))
 
 
 def _read_only(x: np.ndarray) -> np.ndarray:

@@ -9,13 +9,13 @@ import numpy as np
 from workbench.arrays.devices import has_gpu, to_gpu
 from workbench.checks.checker import check_gradient
 from workbench.checks.report import Report
-from workbench.optim.registry import OPS
+from workbench.optim.registry import ALL_OPS
 
 
 def survey() -> Iterator[tuple[tuple[str, ...], Report]]:
     """Each op's name, backend, device and dtype, with its report."""
     devices = {"CPU": np.asarray} | ({"GPU": to_gpu} if has_gpu() else {})
-    for name, op in OPS.items():
+    for name, op in ALL_OPS.items():
         backends = ("reference", "fused") if op.fused else ("reference",)
         for backend, device, dtype in itertools.product(backends, devices, ("float64", "float32")):
             example = op.example(np.random.default_rng(0))

@@ -17,7 +17,7 @@ from workbench.checks.report import Report
 from workbench.dashboards.parts import charts, precision, text
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.settings import Choice, Slider, Text, evenly
-from workbench.optim.registry import OPS
+from workbench.optim.registry import ALL_OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, RED
 from workbench.studies.formulas import parse
 
@@ -76,7 +76,7 @@ class GradientCheck(Dashboard):
         "Subject",
         {name: f"network, {name}" for name in planted.BUGS}
         | {TYPED: "your own formula"}
-        | {name: name for name in OPS},
+        | {name: name for name in ALL_OPS},
     )
     f = Text("exp(x) * sin(3*y)", "f(x, y)")
     dx = Text("exp(x) * sin(3*y)", "∂f/∂x")
@@ -89,15 +89,21 @@ class GradientCheck(Dashboard):
 
     def _unused(self) -> set[str]:
         typed, of_ops = {"f", "dx", "dy", "x", "y"}, {"order", "backend"}
-        return of_ops if self.subject == TYPED else typed if self.subject in OPS else typed | of_ops
+        return (
+            of_ops
+            if self.subject == TYPED
+            else typed
+            if self.subject in ALL_OPS
+            else typed | of_ops
+        )
 
     @classmethod
     def _compute(cls, values: Values) -> GradientCheckResult:
         v, began = values, time.perf_counter()
-        run = _typed if v.subject == TYPED else _op if v.subject in OPS else _network
+        run = _typed if v.subject == TYPED else _op if v.subject in ALL_OPS else _network
         report, source, call = run(v)
         seconds = time.perf_counter() - began
-        head = precision.imports(v if v.subject in OPS else Values(**vars(v) | {"backend": ""}))
+        head = precision.imports(v if v.subject in ALL_OPS else Values(**vars(v) | {"backend": ""}))
         return GradientCheckResult(
             source=source,
             notice=report.diagnosis,
@@ -219,7 +225,7 @@ def _typed(v: Values) -> tuple[Report, str, str]:
 
 
 def _op(v: Values) -> tuple[Report, str, str]:
-    op = OPS[v.subject]
+    op = ALL_OPS[v.subject]
     options = {"backend": precision.backend_of(v)} if op.fused else {}
     args = [
         x if x.dtype.kind == "i" else np.where(abs(x) < 1e-3, x, x.round(2))

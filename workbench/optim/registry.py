@@ -36,7 +36,7 @@ def _point(rng: np.random.Generator) -> tuple[np.ndarray]:
     return (rng.normal(size=(3, 4)),)
 
 
-OPS = registry.OPS | dict(
+ALL_OPS = registry.OPS | dict(
     [
         _step("trace", r"m \leftarrow g + d\,m", 0.9),
         _step("scale", r"u = s\,g", -0.1),

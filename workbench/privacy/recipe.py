@@ -13,7 +13,7 @@ from workbench.arrays.arguments import check_choice, check_count, check_number
 from workbench.arrays.backends import BACKENDS, Backend
 from workbench.arrays.devices import to_host
 from workbench.arrays.dtypes import as_array
-from workbench.arrays.threads import ELEMENTS_PER_PIECE, share
+from workbench.arrays.threads import ELEMENTS_PER_PIECE, run_in_threads
 from workbench.data.matching import by_number, number
 from workbench.privacy.cells import as_labels
 from workbench.privacy.losses import HuberLoss, LogisticLoss, SoftmaxLoss, StrongConvexLoss
@@ -77,7 +77,7 @@ class Recipe:
             slab = slice(start, start + height)
             rows[slab, :width] = _clipped(X[order[slab]].astype(float, copy=False), self.data_norm)
 
-        share(fill, range(0, len(order), height))
+        run_in_threads(fill, range(0, len(order), height))
         return rows
 
     def coefficients(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

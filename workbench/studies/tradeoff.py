@@ -18,7 +18,7 @@ from scipy.special import logit
 
 from workbench.arrays.arguments import check_choice, check_count
 from workbench.arrays.devices import Array, beside, on_gpu, to_host
-from workbench.arrays.threads import share
+from workbench.arrays.threads import run_in_threads
 from workbench.privacy.noise import noise_scale, unit_noise
 from workbench.privacy.plan import Plan, make_plan
 from workbench.privacy.recipe import Recipe, class_indices, table
@@ -115,7 +115,9 @@ def privacy_tradeoff(
     if executor is None and (on_gpu(home) or recipe.backend == "reference"):
         results = experiment.run_together(plans, home)
     elif executor is None:
-        share(lambda i: results.__setitem__(i, experiment.run(plans[i])), range(len(plans)))
+        run_in_threads(
+            lambda i: results.__setitem__(i, experiment.run(plans[i])), range(len(plans))
+        )
     else:
         size = math.ceil(len(plans) / MOST_TASKS)
         batches = [plans[start : start + size] for start in range(0, len(plans), size)]

@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.model_selection import train_test_split
 
 import workbench as wb
-from workbench.arrays.threads import share
+from workbench.arrays.threads import run_in_threads
 from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import decades
@@ -125,7 +125,9 @@ def _rival(
             threshold / (1 - threshold)
         )
 
-    share(fit, points := [(epsilon, seed) for epsilon in RIVAL_EPSILONS for seed in range(seeds)])
+    run_in_threads(
+        fit, points := [(epsilon, seed) for epsilon in RIVAL_EPSILONS for seed in range(seeds)]
+    )
     metrics = list(METRICS) if np.ptp(y_test) else ["accuracy"]
     found = evaluate(np.array([scores[point] for point in points]), y_test, metrics)
     variables = {name: (("epsilon", "seed"), found[name].reshape(-1, seeds)) for name in metrics}
