@@ -22,6 +22,7 @@ dependencies:
   - panel-material-ui>=0.8
   - plotly>=6
   - psutil>=6
+  - pyarrow>=19
   - python-duckdb>=1.2
   - scikit-learn>=1.6
   - scipy>=1.14

@@ -6,5 +6,6 @@ and ``columns`` turns its text into numbers. Parquet declares its own layout and
 
 from workbench.data.tables.limits import MOST_BYTES
 from workbench.data.tables.reading import read_table, read_upload
+from workbench.data.tables.returning import beside
 
-__all__ = ["MOST_BYTES", "read_table", "read_upload"]
+__all__ = ["MOST_BYTES", "beside", "read_table", "read_upload"]

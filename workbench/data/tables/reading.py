@@ -1,5 +1,6 @@
 """A file's first bytes say what it is more reliably than its name does."""
 
+import io
 import os
 import re
 from collections.abc import Iterable
@@ -7,7 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from workbench.data.tables.columns import Column, name_columns, to_frame
 from workbench.data.tables.delimited import decode, read_delimited
@@ -81,7 +84,39 @@ def read_upload(content: bytes, **overrides: Any) -> pd.DataFrame:
         raise ValueError(f"There is no override {unknown[0]!r}. Choose from {', '.join(known)}.")
     limits = Limits(enforced=True)
     limits.check_bytes(len(content))
-    return _read(content, Options(**overrides), limits)
+    options = Options(**overrides)
+    frame = _read(content, options, limits)
+    frame.attrs["upload"] = content, options
+    return frame
+
+
+def read_again(content: bytes, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """An upload's frame, its table as written, and where the frame's rows are in that table."""
+    limits = Limits(enforced=False)
+    frame = _read(content, options, limits)
+    if re.match(rb"PAR1[^\t\n\r -~]", content):
+        table = pq.read_table(io.BytesIO(content))[: len(frame)]
+        written = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        written.attrs = {"separator": ",", "decimal": "."}
+        return frame, written, np.arange(len(frame))
+    if content.startswith(b"PK\x03\x04"):
+        grid, separator = read_workbook(content, options, limits, [])[0], ","
+        places = grid.lines
+    else:
+        grid, separator = read_delimited(decode(content, options.encoding, []), options, limits, [])
+        breaks = np.array(["".join(row).count("\n") for row in grid.cells])
+        places = grid.lines - np.cumsum(breaks) + breaks
+    headings, body = find_table(grid, options, [])
+    rows = np.searchsorted(grid.lines, body.lines)
+    headed = any(headings.values())
+    first = places[rows[0] - 1] + 1 if headed else places[rows[0]]
+    written = pd.DataFrame(grid.cells[:, list(headings)], index=places)
+    written = written.reindex(range(first, places[rows[-1]] + 1), fill_value="")
+    written = written.reset_index(drop=True)
+    written.columns = list(headings.values()) if headed else frame.columns
+    commas = options.decimal == "," or any("A comma is" in note for note in frame.attrs["notes"])
+    written.attrs = {"separator": separator, "decimal": "," if commas else "."}
+    return frame, written, places[rows] - first
 
 
 def _content(source: Any) -> bytes | str:
