@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import panel as pn
 import panel_material_ui as mui
@@ -14,8 +15,9 @@ from bokeh.resources import INLINE
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import in_thread
 
-# What a spreadsheet would run as a formula. A signed number is not one.
-FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)"
+# How a formula starts. A lone sign before digits and their marks is harmless, as in -1,5 or +44 20 7946.
+FORMULA = r"\s*[=+\-@]|[\t\r]"
+SIGNED = r" *[+-][0-9.,'’ \xa0]*(?:[0-9.][eE][+-]?[0-9]+)?%? *"
 PAGE = """
 {% block postamble %}<meta name="viewport" content="width=device-width"><style>{{ style }}
 html, body { display: block; height: auto; }
@@ -58,16 +60,60 @@ def download(label: str, filename: str, make: Callable[[], bytes], *, threaded: 
 def as_csv(frame: pd.DataFrame) -> bytes:
     """UTF-8 with the mark that Excel needs. Text that looks like a formula gets a leading quote.
 
+    Other cells stay as they are. ``frame.attrs`` may give the ``separator`` and ``decimal`` mark.
+
     >>> as_csv(pd.DataFrame({"=a": ["@b", "-1", None], "c": [-1, 2, 3]})).decode("utf-8-sig").split()
     ["'=a,c", "'@b,-1", '-1,2', ',3']
     """
 
-    def inert(words: Any) -> Any:
-        return words.astype("string[python]").str.replace(FORMULA, "'", regex=True)
+    def inert(cells: pd.Series) -> pd.Series:
+        if not (risky := _formulas(cells)).any():
+            return cells
+        words = cells.astype("string")
+        return words.mask(risky, "'" + words)
 
-    columns = [c if c.dtype.kind in "biuf" else inert(c) for _, c in frame.items()]
-    table = pd.concat(columns, axis=1).set_axis(inert(frame.columns.map(str)), axis=1)
-    return table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+    table = pd.concat([inert(cells) for _, cells in frame.items()], axis=1)
+    return table.to_csv(
+        index=False,
+        header=inert(_headings(frame)).tolist(),
+        sep=frame.attrs.get("separator", ","),
+        decimal=frame.attrs.get("decimal", "."),
+        lineterminator="\r\n",
+    ).encode("utf-8-sig")
+
+
+def guard_note(frame: pd.DataFrame) -> str:
+    """A sentence on the cells that `as_csv` changes, or "" if it changes none.
+
+    >>> print(guard_note(pd.DataFrame({"note": ["+3", "=A1"]})))
+    The download puts a ' before 1 cell that looks like a formula: “=A1”, in its row 3, column “note”.
+    """
+    headings = _headings(frame)
+    body = np.column_stack([_formulas(column) for _, column in frame.items()])
+    risky = np.vstack([_formulas(headings), body])
+    if not (count := risky.sum()):
+        return ""
+    row, column = np.unravel_index(risky.argmax(), risky.shape)
+    first = frame.iat[row - 1, column] if row else headings[column]
+    which = (
+        "1 cell that looks like a formula:"
+        if count == 1
+        else f"{count:,} cells that look like formulas. The first is"
+    )
+    place = f"in its row {row + 1:,}, column “{headings[column]:.40}”"
+    return f"The download puts a ' before {which} “{first!s:.40}”, {place}."
+
+
+def _formulas(cells: pd.Series) -> np.ndarray:
+    """Which cells a spreadsheet would run."""
+    if cells.dtype.kind in "biuf":
+        return np.zeros(len(cells), bool)
+    words = cells.astype("string").fillna("")
+    return (words.str.match(FORMULA) & ~words.str.fullmatch(SIGNED)).to_numpy(bool)
+
+
+def _headings(frame: pd.DataFrame) -> pd.Series:
+    return pd.Series([str(name) for name in frame.columns], dtype=object)
 
 
 def as_html(title: str, above: str, view: Any, below: str) -> bytes:
