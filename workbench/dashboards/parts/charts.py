@@ -122,9 +122,8 @@ def grid(*items: Any, narrowest: int = 290) -> pn.Column:
     columns = f"repeat(auto-fit, minmax(min({narrowest}px, 100%), 1fr))"
     styles = {"display": "grid", "grid-template-columns": columns, "gap": "4px 12px"}
     inner = pn.Column(*cells, styles=styles, sizing_mode="stretch_width")
-    return pn.Column(
-        inner, sizing_mode="stretch_width"
-    )  # Its own display would overrule `visible`.
+    # The inner column's own display would overrule `visible`.
+    return pn.Column(inner, sizing_mode="stretch_width")
 
 
 def cell(plot: Any) -> pn.pane.Bokeh:

@@ -162,7 +162,7 @@ class Dashboard(pn.viewable.Viewer):
 
     def _verdict_line(self, result: Result) -> str:
         report = result.check
-        agreed = f"{result.checked} is within {report.max_error:.0e} of finite differences."
+        agreed = f"{result.checked} is within about {report.max_error:.0e} of finite differences."
         detail = agreed if report.verdict == "right" else report.diagnosis
         return text.verdict_line(report.verdict, f"{detail} {result.ran}")
 
@@ -294,6 +294,9 @@ class Dashboard(pn.viewable.Viewer):
             self._check.object = self._verdict_line(result)
             self._footnote.object = text.paragraph(result.footnote, "quiet")
             self._code.object = text.code_block(result.code)
+        if problems and self._result:
+            self._notice.object = text.paragraph(self._result.notice, "notice older")
+            self._check.object = text.verdict_line("not run", "These settings give no result.")
 
     def _csv(self) -> bytes:
         return as_csv(self._table(self._result))

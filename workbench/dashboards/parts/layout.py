@@ -11,9 +11,9 @@ CARRIER = "setting-preset"  # The first control of every dashboard.
 class Shelf(pn.Column):
     """A full-width column that is light in a notebook.
 
-    There every control would bring its own 1.4 MB copy of one script, though the browser runs only the
-    first. Those that are added later also come back over Jupyter's socket, which closes at 10 MB.
-    That is Panel 1.9. In 1.11 the controls refer to one shared model of the script, which must stay.
+    There every control that holds its script as text brings its own 1.4 MB copy, though the browser
+    runs only the first. Those that are added later also come back over Jupyter's socket, which closes
+    at 10 MB. So the copies are emptied. A script that is a model is one for all controls, and must stay.
     """
 
     def __init__(self, *objects: Any, **options: Any) -> None:

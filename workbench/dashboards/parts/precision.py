@@ -39,8 +39,9 @@ def place(x: Any, v: Values) -> Array:
 
 def imports(v: Values) -> str:
     """The first lines of printed code that uses `placing`."""
-    extra = ["cupy"] * (v.backend == "gpu") + ["ml_dtypes"] * (v.dtype == "bfloat16")
-    return "\n".join(f"import {name}" for name in (*extra, "numpy as np", "workbench as wb"))
+    needed = {"cupy": v.backend == "gpu", "ml_dtypes": v.dtype == "bfloat16"}
+    names = [name for name in needed if needed[name]] + ["numpy as np", "workbench as wb"]
+    return "\n".join(f"import {name}" for name in names)
 
 
 def placing(expression: str, v: Values) -> str:

@@ -115,7 +115,8 @@ class Slider(Setting):
             margin=(2, 14, 0, 14),
             css_classes=[f"setting-{self.name}"],
         )
-        slider._debounce = 0  # type: ignore[misc]  # Panel would wait 50 ms. `Background` skips old moves.
+        # Panel would wait 50 ms. `Background` skips old moves.
+        slider._debounce = 0  # type: ignore[misc]
         shown = self.default
 
         def nearest(value: float) -> int:
@@ -299,7 +300,8 @@ class Numbers(Text):
         super().__set__(owner, ", ".join(map(str, value)) if listed else value)
 
     def _validate_value(self, value: Any, allow_None: bool) -> None:
-        many = f"{self.counts[0]} to " * (len(self.counts) > 2) + str(self.counts[-1])
+        fewest, most = self.counts[0], self.counts[-1]
+        many = f"{fewest} to {most}" if len(self.counts) > 2 else most
         wanted = f"{self.name} must be {many} numbers of size up to 1e9, such as 2, -0.5"
         try:
             numbers = self.read(value if len(value) < 400 else "too long")

@@ -33,7 +33,7 @@ def page(main: Any, menu: Sequence[type[Dashboard]], current: Dashboard | None =
     """The shell, with a link to each dashboard in ``menu``."""
     pn.extension("mathjax", *(current._extensions if current else ()))
     links = "".join(
-        f'<a href="{kind._route}"{" aria-current=page" * isinstance(current, kind)}>'
+        f'<a href="{kind._route}"{" aria-current=page" if isinstance(current, kind) else ""}>'
         f"{escape(kind._title)}</a>"
         for kind in menu
     )

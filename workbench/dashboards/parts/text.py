@@ -1,5 +1,6 @@
 """Words on the page. Panel's text panes run HTML, so everything that may be a user's is escaped."""
 
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -12,6 +13,7 @@ STYLE = f"""
 :host {{ font-family: Roboto, Helvetica, Arial, sans-serif; font-size: 14px; line-height: 1.45; }}
 p {{ margin: 0; }}
 .notice {{ font-size: 16px; min-height: 2.9em; }}
+.older {{ opacity: .35; }}
 .quiet {{ opacity: .72; font-size: 13px; }}
 .error {{ border-left: 4px solid {RED}; background: {RED}22; padding: 8px 12px; margin: 4px 0;
           white-space: pre-wrap; overflow-wrap: anywhere; }}
@@ -59,6 +61,15 @@ def errors(sentences: list[str]) -> str:
     return "".join(f'<p class="error" role="alert">{escape(words)}</p>' for words in sentences)
 
 
+def listed(words: Sequence[str]) -> str:
+    """Words as a sentence lists them.
+
+    >>> listed(["a", "b", "c"])
+    'a, b and c'
+    """
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
 def verdict_line(verdict: str, detail: str) -> str:
     return (
         f'<span class="verdict {verdict}">Gradient check: {verdict}</span>'
@@ -71,30 +82,34 @@ def code_block(code: str) -> str:
     return f"<h3>The same in Python{button}</h3><pre>{escape(code)}</pre>"
 
 
+def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    """A table of words. Each line of a heading after its first is in small print."""
+
+    def heading(words: str) -> str:
+        first, *rest = escape(words).split("\n")
+        return f"<th>{first}{''.join(f'<small>{line}</small>' for line in rest)}</th>"
+
+    lines = ["".join(map(heading, headings))]
+    lines += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows]
+    return f'<div class="wide"><table class="rows"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+
+
 def preview(frame: pd.DataFrame, rows: int = 5, columns: int = 100) -> str:
     """How a table was read: its size, the reader's notes, each column's kind, and its first rows."""
 
     def short(value: Any) -> str:
-        words = (
-            ""
-            if pd.isna(value) is True
-            else f"{value:.7g}"
-            if isinstance(value, float)
-            else str(value)
-        )
-        return escape(words if len(words) <= 40 else words[:39] + "…")
+        if pd.isna(value) is True:
+            return ""
+        words = f"{value:.7g}" if isinstance(value, float) else str(value).replace("\n", " ")
+        return words if len(words) <= 40 else words[:39] + "…"
 
     def heading(name: Any, column: pd.Series) -> str:
         kind, gaps = "numbers" if column.dtype.kind in "iuf" else "text", int(column.isna().sum())
-        return f"<th>{short(name)}<small>{kind}{f', {gaps:,} missing' * bool(gaps)}</small></th>"
+        return f"{short(name)}\n{kind}" + (f", {gaps:,} missing" if gaps else "")
 
     shown = frame.iloc[:, :columns]
-    lines = ["".join(heading(name, column) for name, column in shown.items())] + [
-        "".join(f"<td>{short(cell)}</td>" for cell in row)
-        for row in shown.head(rows).itertuples(index=False, name=None)
-    ]
     size = f"{len(frame):,} rows and {frame.shape[1]:,} columns."
-    return (
-        paragraph(" ".join([size, *frame.attrs.get("notes", [])]), "quiet")
-        + f'<div class="wide"><table class="rows"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+    return paragraph(" ".join([size, *frame.attrs.get("notes", [])]), "quiet") + table(
+        [heading(name, column) for name, column in shown.items()],
+        [map(short, row) for row in shown.head(rows).itertuples(index=False, name=None)],
     )
