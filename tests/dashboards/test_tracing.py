@@ -1,8 +1,16 @@
 """The page /tracing draws the numbers that the public functions give."""
 
+import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.dashboards.graphs import BY_NAME
+from workbench.plots.palette import BLUE, GREEN
+
+
+def preset(name):
+    kind = wb.dashboards.Tracing
+    return kind(**kind._presets[name].settings)
 
 
 def printed(dashboard, **names):
@@ -10,12 +18,10 @@ def printed(dashboard, **names):
     return names
 
 
-def test_tracing_keeps_names_as_text_and_says_why_it_retraced():
+def test_tracing_keeps_names_as_text():
     view = wb.dashboards.Tracing(shape2="None, 3", name1="<i>'w\"")
     shown = [view._log, view._notice, view._code, *view._pictures.values()]
     assert all("<i>" not in pane.object and "&lt;i&gt;" in pane.object for pane in shown)
-    assert "shape (8, 3) became (None, 3)" in view._log.object
-    assert printed(view)["traced"].trace_log == view._result.log
 
 
 @pytest.mark.parametrize(
@@ -29,3 +35,102 @@ def test_tracing_keeps_names_as_text_and_says_why_it_retraced():
 def test_tracing_names_a_signature_that_does_not_fit(settings, message):
     with pytest.raises(ValueError, match=message):
         wb.dashboards.Tracing(**settings)
+
+
+def ops(view):
+    return [[node.op for node in concrete.graph.nodes] for concrete in view._result.graphs.values()]
+
+
+@pytest.mark.parametrize("function", BY_NAME)
+def test_each_function_opens_from_a_link_from_the_menu_and_from_python(function):
+    linked, chosen = wb.dashboards.Tracing(), wb.dashboards.Tracing(function="hinge", shape2="")
+    linked._open_link({"function": function})
+    linked._refresh()
+    chosen._choose("function", "classifier")
+    chosen._choose("function", function)
+    for view in (linked, chosen, wb.dashboards.Tracing(function=function)):
+        assert not view._errors.object
+        assert view._values() == linked._values()
+        assert f"def {function}(" in view._source.object
+        assert view._result.check.verdict == "right"
+
+
+def test_a_link_that_gives_shapes_keeps_them():
+    view = wb.dashboards.Tracing()
+    view._open_link({"shape1": "5", "shape2": "None, 5", "function": "classifier"})
+    assert (view.shape1, view.shape2) == ("5", "None, 5")
+
+
+def test_beside_an_error_the_older_graphs_are_faded_and_have_no_verdict_or_files():
+    view = wb.dashboards.Tracing()
+    for shape, fits in (("4", False), ("3", True)):
+        view.shape1 = shape
+        assert bool(view._errors.object) != fits
+        assert ("check: right" in view._check.object) == fits
+        assert ("older" in view._notice.object) != fits
+        assert (view._plots.styles["opacity"] == "1") == fits
+        assert all(button.visible == fits for button in [view._downloads, *view._files])
+
+
+def test_every_reason_to_trace_is_a_difference_from_the_visitors_own_call():
+    view = wb.dashboards.Tracing(shape2="5, 3", dtype1="float16")
+    assert "neuron(w: float16[3], x: float32[5, 3])" in view._source.object
+    assert view._result.retraces == {
+        "the same specs": "",
+        "other sizes": "x: shape (5, 3) became (10, 3)",
+        "another dtype": "w: dtype float16 became float64",
+        "another name": "w: name w became u",
+    }
+    assert printed(view)["traced"].trace_log[1:] == list(view._result.retraces.values())[1:]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape1", "shape2"),
+    [
+        ("hinge", "", ""),
+        ("hinge", "1", "1, 1"),
+        ("neuron", "None", "None, None"),
+        ("neuron", "3, 2", "3, 3"),
+        ("classifier", "None, 5", "1, None"),
+    ],
+)
+def test_the_next_calls_fit_wherever_the_visitors_own_does(function, shape1, shape2):
+    view = wb.dashboards.Tracing(function=function, shape1=shape1, shape2=shape2, name2="u")
+    assert view._result.check.verdict == "right"
+    assert [how for how, why in view._result.retraces.items() if not why] == ["the same specs"]
+
+
+def test_any_batch_size_gains_its_node_and_takes_any_batch():
+    view = preset("Any batch size")
+    fixed = wb.dashboards.Tracing(function=view.function, shape1="8, 3", shape2="8, 3")
+    assert (ops(fixed)[1].count("sum_like"), ops(view)[1].count("sum_like")) == (0, 1)
+    assert "(None, 3) became (8, 3)" in view._result.retraces["other sizes"]
+    gradient = view._result.graphs["Gradient"]
+    for rows in (1, 7):
+        a, b = np.ones((rows, 3), "float32"), np.zeros((7, 3), "float32")
+        np.testing.assert_array_equal(gradient(a, b), np.full((rows, 3), 14 / rows))
+
+
+def test_an_op_is_one_node_and_second_order_work_is_in_the_third_graph_alone():
+    function, gradient, second = ops(preset("An op is one node"))
+    assert function == ["softmax_cross_entropy", "sum"]
+    assert gradient.count("softmax_cross_entropy_gradient") == 1
+    has_hvp = ["softmax_cross_entropy_hvp" in graph for graph in (function, gradient, second)]
+    assert has_hvp == [False, False, True]
+
+
+def test_unused_work_is_dropped():
+    view = preset("Unused work is dropped")
+    assert "np.exp(a)" in view._source.object
+    assert not any("exp" in graph for graph in ops(view))
+
+
+def test_names_are_part_of_the_signature():
+    view = preset("Names are part of the signature")
+    assert "named “weights” and “x”" in view._result.notice
+    assert view._result.retraces["another name"] == "w: name weights became u"
+
+
+def test_the_footnote_gives_the_colours_of_the_two_inputs_and_the_output():
+    picture = wb.dashboards.Tracing()._pictures["Function"].object
+    assert picture.count(BLUE) == 2 * picture.count(GREEN) > 0

@@ -4,7 +4,7 @@ import importlib.util
 import inspect
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
 from typing import Any, ClassVar
@@ -47,13 +47,13 @@ def hinge(score: Any, margin: Any) -> Any:
     return np.sum(np.where(score < margin, (margin - score) ** 2, 0))
 
 
-# Each example, with the shapes of its first call.
+# Each example, with shapes that fit it.
 EXAMPLES = {
-    neuron: ("3", "8, 3"),
-    classifier: ("8, 3", "8, 3"),
-    power: ("3", "8, 3"),
-    distance: ("3", "3"),
-    hinge: ("8", ""),
+    neuron: ("3", "32, 3"),
+    classifier: ("32, 3", "32, 3"),
+    power: ("3", "32, 3"),
+    distance: ("3", "32, 3"),
+    hinge: ("3", "32, 3"),
 }
 BY_NAME = {f.__name__: f for f in EXAMPLES}
 
@@ -62,7 +62,7 @@ BY_NAME = {f.__name__: f for f in EXAMPLES}
 class TracingResult(Result):
     source: str
     graphs: dict[str, ConcreteFunction]
-    log: list[str]
+    retraces: dict[str, str]  # Why each of some next calls would trace again, or "".
 
 
 class Tracing(Dashboard):
@@ -74,8 +74,8 @@ class Tracing(Dashboard):
 
     _route, _title = "tracing", "Tracing"
     _summary = (
-        "See a NumPy function become a graph, and its derivatives too. Change a shape to learn why "
-        "it retraces, and take it away as ONNX."
+        "See a NumPy function become a graph, and its derivatives too. Learn which calls would "
+        "trace it again, and take it away as ONNX."
     )
     _formula = (
         r"\bar{x} = \sum_{y \text{ that reads } x} \bar{y}\,\frac{\partial y}{\partial x}, \qquad "
@@ -83,8 +83,11 @@ class Tracing(Dashboard):
     )
     _presets: ClassVar = {
         "Any batch size": Preset(
-            "A size of None is left open, so one graph serves every batch. The gradient gains "
-            "sum_like nodes, because an unknown size may turn out to be broadcast.",
+            "A size of None is left open, so the concrete function and its ONNX file take any "
+            "batch, though wb.function itself still traces each exact shape. The gradient gains a "
+            "sum_like node, because an open size may turn out to be 1, and so be broadcast.",
+            function="distance",
+            shape1="None, 3",
             shape2="None, 3",
         ),
         "An op is one node": Preset(
@@ -115,12 +118,12 @@ class Tracing(Dashboard):
 
     @param.depends("function", watch=True)
     def _offer_shapes(self) -> None:
-        self.param.update(zip(("shape1", "shape2"), EXAMPLES[BY_NAME[self.function]], strict=True))
+        shape1, shape2 = EXAMPLES[BY_NAME[self.function]]
+        self.param.update(shape1=shape1, shape2=shape2)
 
     @classmethod
     def _compute(cls, values: Values) -> TracingResult:
         v, f = values, BY_NAME[values.function]
-        usual = [wb.TensorSpec(_shape("", shape)) for shape in EXAMPLES[f]]
         specs = [
             wb.TensorSpec(_shape("shape1", v.shape1), v.dtype1, v.name1.strip() or None),
             wb.TensorSpec(_shape("shape2", v.shape2), v.dtype2, v.name2.strip() or None),
@@ -131,52 +134,61 @@ class Tracing(Dashboard):
 
         second.__signature__ = inspect.signature(f)  # type: ignore[attr-defined]
         traced, began = wb.function(f), time.perf_counter()
-        traced.get_concrete_function(*usual)
         functions = traced, wb.function(wb.grad(f)), wb.function(second)
         graphs = {
             k: g.get_concrete_function(*specs) for k, g in zip(GRAPHS, functions, strict=True)
         }
         seconds = time.perf_counter() - began
 
-        rng, sizes = np.random.default_rng(0), _example_sizes(specs, usual)
+        rng, sizes = np.random.default_rng(0), _example_sizes(specs)
+        calls = _next_calls(specs, sizes)
         point = [rng.uniform(0.5, 1.5, shape) for shape in sizes]
         counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
         names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
         return TracingResult(
             source=_source(f),
             graphs=graphs,
-            log=traced.trace_log,
+            retraces={how: _why_it_traces(traced, call) for how, call in calls.items()},
             notice=(
                 f"The inputs are named {names}. The function has {counts[0]} nodes, its gradient "
                 f"{counts[1]}, and its Hessian times a vector of ones {counts[2]}: a derivative is "
                 "just another function to trace."
             ),
             check=wb.check_gradient(wb.function(f), *point, argnums=0, order=2),
-            checked="The replayed graph's gradient, to second order,",
+            checked="The gradient of a replay in float64, to second order,",
             ran=f"Tracing took {1000 * seconds:.1f} ms.",
             footnote=(
                 "Blue boxes are inputs and green ones outputs. A ? is a size that is left open. "
                 "Some lines carry only a shape, as into broadcast_like."
             ),
-            code=_code(f, specs, usual, sizes),
+            code=_code(f, specs, calls, sizes),
         )
 
     def _build(self) -> pn.viewable.Viewable:
         self._source, self._log = text.pane(), text.pane()
+        self._log.stylesheets = [text.STYLE, "td + td { white-space: normal; }"]
         self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS}
-        cells = []
+        cells, self._files = [], []
         for (name, picture), width in zip(self._pictures.items(), (190, 280, 460), strict=True):
             cells.append(
                 cell := pn.Column(picture, styles={"flex": f"1 1 {width}px", "min-width": "0"})
             )
             if importlib.util.find_spec("onnx"):
                 file = f"{name.lower().replace(' ', '-')}.onnx"
-                cell.append(download(f"{name} as ONNX", file, partial(self._onnx, name)))
+                self._files.append(download(f"{name} as ONNX", file, partial(self._onnx, name)))
+                cell.append(self._files[-1])
         return pn.Column(
             charts.grid(self._source, self._log, narrowest=380),
             pn.FlexBox(*cells, gap="12px", sizing_mode="stretch_width"),
             sizing_mode="stretch_width",
         )
+
+    def _show(self, result: Result | None, problems: list[str]) -> None:
+        super()._show(result, problems)
+        # Beside a problem the graphs are those of other settings, and perhaps of another function.
+        self._plots.styles = {"opacity": "0.35" if problems else "1"}
+        for button in self._files:
+            button.visible = not problems
 
     def _onnx(self, name: str) -> bytes:
         result: Any = self._result
@@ -191,10 +203,16 @@ class Tracing(Dashboard):
         return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
 
     def _draw(self, result: TracingResult) -> None:
-        self._source.object = f"<h3>The code</h3><pre>{escape(result.source)}</pre>"
-        log = [f"{k}. {reason}" for k, reason in enumerate(result.log, start=1)]
-        log += ["Your call fits that trace, so it is reused."] * (len(log) == 1)
-        self._log.object = f"<h3>Why it traced</h3><pre>{escape(chr(10).join(log))}</pre>"
+        signature = repr(result.graphs["Function"]).rpartition(" → ")[0]
+        source = f"{result.source}\n\n# Your call is traced as\n# {signature}"
+        self._source.object = f"<h3>The code</h3><pre>{escape(source)}</pre>"
+        self._log.object = "<h3>When it traces again</h3>" + text.table(
+            ["A next call with", "would"],
+            [
+                (how, f"trace again. {why}" if why else "reuse your graph")
+                for how, why in result.retraces.items()
+            ],
+        )
         for name, concrete in result.graphs.items():
             picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
             self._pictures[name].object = f'<h3>{name}</h3><div class="wide">{picture}</div>'
@@ -211,20 +229,40 @@ def _shape(name: str, typed: str) -> tuple[int | None, ...]:
     return tuple(None if u else int(w) for u, w in zip(unknown, words, strict=True))
 
 
-def _example_sizes(specs: list[Any], usual: list[Any]) -> list[tuple[int, ...]]:
+def _example_sizes(specs: list[Any]) -> list[tuple[int, ...]]:
     """Sizes to run the check on. An unknown one takes the other argument's, counting from the end."""
-    known = {
-        k: n for s in (*usual, *specs) for k, n in enumerate(s.shape[::-1]) if n not in (None, 1)
-    }
+    known = {k: n for s in specs for k, n in enumerate(s.shape[::-1]) if n not in (None, 1)}
     return [tuple(n or known.get(k, 4) for k, n in enumerate(s.shape[::-1]))[::-1] for s in specs]
+
+
+def _next_calls(specs: list[Any], sizes: list[tuple[int, ...]]) -> dict[str, list[Any]]:
+    """Calls that differ from the visitor's own in one way each, and that fit if it does."""
+    (first, second), calls = specs, {"the same specs": specs}
+    if largest := max(max(shape, default=0) for shape in sizes):
+        calls["other sizes"] = [
+            replace(spec, shape=tuple(2 * n if n == largest else n for n in shape))
+            for spec, shape in zip(specs, sizes, strict=True)
+        ]
+    dtype = "float32" if first.dtype == "float64" else "float64"
+    name = next(name for name in ("u", "v", "t") if name not in (first.name, second.name))
+    return calls | {
+        "another dtype": [replace(first, dtype=dtype), second],
+        "another name": [replace(first, name=name), second],
+    }
+
+
+def _why_it_traces(traced: Any, specs: list[Any]) -> str:
+    count = len(traced.trace_log)
+    traced.get_concrete_function(*specs)
+    return "".join(traced.trace_log[count:])
 
 
 def _source(f: Any) -> str:
     return re.sub(r": Any| -> Any|  # noqa.*", "", inspect.getsource(f)).strip()
 
 
-def _code(f: Any, specs: list[Any], usual: list[Any], sizes: list[tuple[int, ...]]) -> str:
-    name = f.__name__
+def _code(f: Any, specs: list[Any], calls: dict[str, Any], sizes: list[tuple[int, ...]]) -> str:
+    name, lines = f.__name__, "\n".join(f"    {call}," for call in calls.values())
     return f"""import numpy as np
 import workbench as wb
 from workbench import TensorSpec
@@ -232,10 +270,15 @@ from workbench import TensorSpec
 {_source(f)}
 
 traced = wb.function({name})
-traced.get_concrete_function(*{usual})
 specs = {specs}
 concrete = traced.get_concrete_function(*specs)  # A notebook draws it. .to_onnx() exports it.
 gradient = wb.function(wb.grad({name})).get_concrete_function(*specs)
+
+next_calls = [
+{lines}
+]
+for call in next_calls:
+    traced.get_concrete_function(*call)
 
 rng = np.random.default_rng(0)
 point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
