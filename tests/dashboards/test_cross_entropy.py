@@ -1,10 +1,19 @@
 """The page /cross-entropy draws the numbers that the public functions give."""
 
+import io
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import workbench as wb
 from workbench.arrays.dtypes import FLOATS, resolution
+
+
+def preset(name):
+    kind = wb.dashboards.CrossEntropy
+    return kind(**kind._presets[name].settings)
 
 
 def printed(dashboard, **names):
@@ -13,18 +22,17 @@ def printed(dashboard, **names):
 
 
 @pytest.mark.parametrize(
-    ("preset", "verdict", "words"),
+    ("name", "verdict", "words"),
     [
         ("A loss that rounds to zero", "right", "gives 0 in float32"),
         ("A masked class", "right", "gives nan"),
         ("Logits that overflow", "right", "gives nan"),
         ("The shortcut p − y goes wrong", "wrong", "The loss is 1.88"),
-        ("Smoothing pushes back", "right", "Smoothing"),
+        ("Smoothing pushes back", "right", "raises z₁, z₂ and z₃, and lowers z₀."),
     ],
 )
-def test_cross_entropy_presets_show_what_they_promise(preset, verdict, words):
-    view = wb.dashboards.CrossEntropy()
-    view._choose_preset(preset)
+def test_cross_entropy_presets_show_what_they_promise(name, verdict, words):
+    view = preset(name)
     assert view._result.check.verdict == verdict
     assert words in view._result.notice
     assert view._result.loss > 0
@@ -40,6 +48,7 @@ def test_cross_entropy_presets_show_what_they_promise(preset, verdict, words):
         ({"logits": "0, 0, 0, -inf", "labels": "0 0 0 1"}, "masked class has a label"),
         ({"logits": "1e6, 0, 0, 0", "dtype": "float16"}, "infinite in float16"),
         ({"logits": "6e4, 0, 0, 0", "dtype": "float16", "temperature": 0.01}, "overflows"),
+        ({"logits": "0, 0, 0, -6e4", "dtype": "float16", "temperature": 0.01}, "overflows"),
     ],
 )
 def test_cross_entropy_names_a_row_that_it_cannot_show(settings, message):
@@ -52,3 +61,85 @@ def test_the_textbook_loses_every_digit_where_we_lose_only_the_last(dtype):
     errors = wb.dashboards.CrossEntropy(dtype=dtype.name)._result.errors
     assert errors.textbook.max() == 1
     assert errors.workbench.max() < 4 * resolution(dtype)
+
+
+def numbers(view):
+    """The table on the page, by the names of its rows."""
+    rows = [re.findall("<td>(.*?)</td>", row) for row in view._numbers.object.split("<tr>")[2:]]
+    return {name: np.array([x.replace("−", "-") for x in row], float) for name, *row in rows}
+
+
+@pytest.mark.parametrize(
+    ("logits", "labels", "smoothed"),
+    [
+        ("8, 0, 0, 0", "1, 0, 0, 0", [0.85, 0.05, 0.05, 0.05]),
+        ("1, 2, -inf", "2, 0, 0", [1.8, 0.2, 0]),
+    ],
+)
+def test_the_drawn_labels_are_the_smoothed_ones_that_the_formula_needs(logits, labels, smoothed):
+    view = wb.dashboards.CrossEntropy(
+        logits=logits, labels=labels, label_smoothing=0.2, temperature=2
+    )
+    drawn, saved = view._classes.data, pd.read_csv(io.BytesIO(view._csv()))
+    for p, y, gradient in [
+        (drawn["probability"], drawn["label"], drawn["gradient"]),
+        (saved.probability, saved.smoothed_label, saved.gradient),
+        map(numbers(view).get, ["probability p", "label y, smoothed", "gradient ∂loss/∂z"]),
+    ]:
+        np.testing.assert_allclose(y, smoothed, rtol=1e-6)
+        np.testing.assert_allclose(p * y.sum() - y, 2 * gradient, atol=1e-6)
+
+
+def test_the_textbook_gets_the_same_labels_and_temperature():
+    view = wb.dashboards.CrossEntropy(label_smoothing=0.5, temperature=3)
+    assert view._result.notice.count(f"{view._result.loss:.7g}") == 2
+
+
+def test_a_tiny_loss_keeps_every_digit_and_its_gradient_can_be_read():
+    view, losers = preset("A loss that rounds to zero"), np.exp([-20, -21])
+    assert view._result.loss == pytest.approx(losers.sum(), rel=2e-7, abs=0)
+    np.testing.assert_allclose(numbers(view)["probability p"], [1, *losers], rtol=1e-6)
+    np.testing.assert_allclose(numbers(view)["gradient ∂loss/∂z"], [-losers.sum(), *losers], 1e-6)
+
+
+def test_masking_drops_a_class_and_only_differences_matter():
+    def loss(logits, labels):
+        return wb.dashboards.CrossEntropy(logits=logits, labels=labels)._result.loss
+
+    assert preset("A masked class")._result.loss == pytest.approx(loss([0, 1], [0, 1]))
+    assert preset("Logits that overflow")._result.loss == loss([-2, 0, -3], [1, 0, 0])
+
+
+def test_the_shortcut_draws_p_minus_y_where_the_truth_is_2p_minus_y():
+    view = preset("The shortcut p − y goes wrong")
+    p, y = view._result.probabilities, view._result.labels
+    np.testing.assert_allclose(view._result.gradient, p - y)
+    view.rule = "exact"
+    np.testing.assert_allclose(view._result.gradient, 2 * p - y)
+
+
+@pytest.mark.parametrize(
+    ("labels", "rule", "words"),
+    [
+        ("0, 1, 0, 0", "exact", "raises z₁, and lowers z₀, z₂ and z₃."),
+        ("0, -1, 0, 0", "exact", "raises z₀, z₂ and z₃, and lowers z₁."),
+        ("2, 2, 2, 2", "normalized", "raises z₀, z₁, z₂ and z₃."),
+        ("0, 0, 0, 0", "exact", "moves no logit."),
+    ],
+)
+def test_the_sentence_follows_the_signs_of_the_gradient(labels, rule, words):
+    assert wb.dashboards.CrossEntropy(labels=labels, rule=rule)._result.notice.endswith(words)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if "masked" in name else pytest.param(name, marks=pytest.mark.exhaustive)
+        for name in wb.dashboards.CrossEntropy._presets
+    ],
+)
+def test_the_verdict_depends_on_the_rule_and_not_on_the_dtype(name, dtype):
+    settings = wb.dashboards.CrossEntropy._presets[name].settings | {"dtype": dtype.name}
+    view = wb.dashboards.CrossEntropy(**settings, temperature=0.7)
+    assert view._result.check.verdict == ("right" if view.rule == "exact" else "wrong")

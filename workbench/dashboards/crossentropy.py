@@ -10,7 +10,7 @@ import xarray as xr
 from bokeh.models import FixedTicker, LinearColorMapper
 
 import workbench as wb
-from workbench.dashboards.parts import charts, precision
+from workbench.dashboards.parts import charts, precision, text
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.settings import Choice, Numbers, Slider, decades, evenly
 from workbench.dashboards.parts.surface import SurfacePlot
@@ -19,6 +19,7 @@ from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
 from workbench.studies.rounding import cross_entropy_errors
 
 REACH = 6  # How far the surface extends from the logits, in units of the temperature.
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,8 @@ class CrossEntropyResult(Result):
     values: Values
     loss: float
     logits: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # As typed.
+    smoothed: np.ndarray  # The y of the formula.
     probabilities: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
@@ -45,12 +47,16 @@ class CrossEntropy(Dashboard):
         "Type some logits, and see the loss with its gradient and Hessian. Mask a class, or make "
         "the loss so small that the textbook formula calls it zero."
     )
-    _formula = r"p = \operatorname{softmax}(z / T), \qquad " + OPS[
-        "softmax_cross_entropy"
-    ].formula.replace(r"\nabla_z", r"T\,\nabla_z")
+    _formula = r", \qquad ".join(
+        [
+            r"p = \operatorname{softmax}(z / T)",
+            r"y = (1 - a)\,\text{labels} + \tfrac{a}{K} \textstyle\sum \text{labels}",
+            OPS["softmax_cross_entropy"].formula.replace(r"\nabla_z", r"T\,\nabla_z"),
+        ]
+    )
     _presets: ClassVar = {
         "A loss that rounds to zero": Preset(
-            "The textbook formula adds the losers' tiny share to 1, and loses it. Keeping the 1 "
+            "The textbook formula adds the losers' tiny sum to 1, and loses it. Keeping the 1 "
             "apart, with log1p, saves every digit.",
             logits="20, 0, -1",
             labels="1, 0, 0",
@@ -82,9 +88,9 @@ class CrossEntropy(Dashboard):
     }
 
     logits = Numbers("2, 1, 0, -1", "Logits z (-inf masks a class)", infinite=True)
-    labels = Numbers("0, 1, 0, 0", "Labels y")
+    labels = Numbers("0, 1, 0, 0", "Labels")
     temperature = Slider(1.0, "Temperature T", decades(-2, 2, (1, 1.5, 2, 3, 5, 7)))
-    label_smoothing = Slider(0.0, "Label smoothing", evenly(0, 1, 0.05))
+    label_smoothing = Slider(0.0, "Label smoothing a", evenly(0, 1, 0.05))
     rule = Choice("Gradient rule", {"exact": "p·Σy − y (exact)", "normalized": "p − y (shortcut)"})
     dtype = precision.dtype_choice()
     backend = precision.backend_choice()
@@ -93,7 +99,7 @@ class CrossEntropy(Dashboard):
     @np.errstate(over="ignore")
     def _compute(cls, values: Values) -> CrossEntropyResult:
         v = values
-        z, y = (precision.place(Numbers.read(text), v) for text in (v.logits, v.labels))
+        z, y = (precision.place(Numbers.read(typed), v) for typed in (v.logits, v.labels))
         logits, labels = precision.fetch(z), precision.fetch(y)
         _check_row(logits, labels, v)
         options = {"label_smoothing": v.label_smoothing, "assume_normalized": v.rule != "exact"}
@@ -108,26 +114,34 @@ class CrossEntropy(Dashboard):
             return wb.softmax_cross_entropy(row, labels, backend="reference", **options)
 
         value, ran = precision.timed(lambda: loss(z), v)
-        if not np.isfinite(value):
+        scaled = precision.fetch(z / v.temperature)
+        if not np.isfinite([value, *scaled[np.isfinite(logits)]]).all():
             raise ValueError(
-                f"The loss overflows {v.dtype}. Raise the temperature, or choose a wider dtype."
+                f"The loss or z / T overflows {v.dtype}. Raise the temperature, or choose a wider dtype."
             )
+        even, a = wb.softmax(np.where(np.isinf(logits), -np.inf, 0)), v.label_smoothing
+        smoothed = (1 - a) * labels + a * labels.sum() * even
+        gradient = precision.fetch(wb.grad(loss)(z))
         spans = logits[:2, None] + np.array([-REACH, REACH]) * v.temperature
         return CrossEntropyResult(
             values=v,
             loss=float(value),
             logits=logits,
             labels=labels,
+            smoothed=smoothed,
             probabilities=precision.fetch(wb.softmax(z / v.temperature)),
-            gradient=precision.fetch(wb.grad(loss)(z)),
+            gradient=gradient,
             hessian=precision.fetch(wb.hessian(loss)(z)),
             surface=wb.loss_surface(over_two, *spans, points=51),
             errors=cross_entropy_errors(v.dtype),
-            notice=_notice(float(value), logits, labels, v),
+            notice=_notice(float(value), scaled, smoothed, gradient, v),
             check=wb.check_gradient(loss, z),
             checked="The gradient in the logits",
             ran=ran,
-            footnote="Arrows point against the gradient. The other logits stay where they are.",
+            footnote=(
+                "Smoothing spreads over the K classes that are not masked. On the surface, arrows "
+                "point against the gradient, and the other logits stay where they are."
+            ),
             code=_code(v),
         )
 
@@ -160,8 +174,10 @@ class CrossEntropy(Dashboard):
             "x", "y", size=13, color=ORANGE, line_color="white", source=self._here
         )
         self._lost = precision.ErrorPlot("lead of the right class over one rival", 300)
+        self._numbers = text.pane()
         return pn.Column(
             charts.grid(chances, slopes, hessian, narrowest=250),
+            self._numbers,
             charts.grid(self._surface.plot, self._lost.plot, narrowest=340),
             sizing_mode="stretch_width",
         )
@@ -170,6 +186,7 @@ class CrossEntropy(Dashboard):
         columns = {
             "logit": result.logits,
             "label": result.labels,
+            "smoothed_label": result.smoothed,
             "probability": result.probabilities,
         }
         hessian = {f"hessian_{k}": column for k, column in enumerate(result.hessian.T)}
@@ -182,8 +199,17 @@ class CrossEntropy(Dashboard):
             self._classes,
             k=k,
             probability=result.probabilities,
-            label=result.labels,
+            label=result.smoothed,
             gradient=result.gradient,
+        )
+        rows = {
+            "logit z": result.logits,
+            "label y, smoothed" if result.values.label_smoothing else "label y": result.smoothed,
+            "probability p": result.probabilities,
+            "gradient ∂loss/∂z": result.gradient,
+        }
+        self._numbers.object = text.table(
+            ["class", *map(str, k)], [[name, *map(_digits, row)] for name, row in rows.items()]
         )
         i, j = np.indices(result.hessian.shape).reshape(2, -1)
         charts.fill(self._cells, i=i, j=j, value=result.hessian.ravel())
@@ -210,33 +236,36 @@ def _check_row(logits: np.ndarray, labels: np.ndarray, v: Values) -> None:
         )
 
 
+def _digits(x: float) -> str:
+    return f"{x:z.7g}".replace("-", "−")
+
+
 @np.errstate(all="ignore")
-def _notice(loss: float, logits: np.ndarray, labels: np.ndarray, v: Values) -> str:
-    e, y = np.exp((logits / v.temperature).astype(v.dtype)), labels.astype(v.dtype)
-    textbook = float(-np.sum(y * np.log(e / e.sum()))) + 0.0
-    compared = (
-        "Smoothing moves some of the labels' weight to every class that is not masked."
-        if v.label_smoothing
-        else f"The textbook's −Σ y·log(exp(z)/Σ exp(z)) gives {textbook:.7g} in {v.dtype}."
-    )
+def _notice(loss: float, scaled: np.ndarray, y: np.ndarray, gradient: np.ndarray, v: Values) -> str:
+    e = np.exp(scaled.astype(v.dtype))
+    textbook = float(-np.sum(y.astype(v.dtype) * np.log(e / e.sum())))
+    z = "z" if v.temperature == 1 else "z/T"
+    names = np.array([f"z{k}".translate(SUBSCRIPTS) for k in range(len(gradient))])
+    moved = {"raises": names[gradient < 0].tolist(), "lowers": names[gradient > 0].tolist()}
+    moves = ", and ".join(f"{way} {text.listed(which)}" for way, which in moved.items() if which)
     return (
-        f"The loss is {loss:.7g}. {compared} Descent raises each logit whose probability is below "
-        "its share of the labels."
+        f"The loss is {_digits(loss)}. The textbook's −Σ y·log(exp({z})/Σ exp({z})) gives "
+        f"{_digits(textbook)} in {v.dtype}. A step against this gradient {moves or 'moves no logit'}."
     )
 
 
 def _code(v: Values) -> str:
     z, y = (
-        str(Numbers.read(text).tolist()).replace("inf", "np.inf") for text in (v.logits, v.labels)
+        str(Numbers.read(typed).tolist()).replace("inf", "np.inf") for typed in (v.logits, v.labels)
     )
     return f"""{precision.imports(v)}
 
 z = {precision.placing(z, v)}
-y = {precision.placing(y, v)}
+labels = {precision.placing(y, v)}
 
 def loss(z):
     return wb.softmax_cross_entropy(
-        z / {v.temperature}, y, label_smoothing={v.label_smoothing},
+        z / {v.temperature}, labels, label_smoothing={v.label_smoothing},
         assume_normalized={v.rule != "exact"}, backend={precision.backend_of(v)!r},
     )
 
