@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 import xarray as xr
 
+from workbench.arrays.dtypes import accumulator
 from workbench.ops.boxcox.op import box_cox
+from workbench.ops.boxcox.reference import FLOOR
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
 
 
@@ -27,17 +29,21 @@ def cross_entropy_errors(dtype: str) -> xr.Dataset:
 
 @lru_cache(maxsize=64)
 @np.errstate(all="ignore")
-def box_cox_errors(x: float, dtype: str) -> xr.Dataset:
+def box_cox_errors(x: float, dtype: str, lambda2: float = 0.0) -> xr.Dataset:
     """The relative error of the transform of ``x``, as ``lambda1`` nears 0."""
-    u = np.asarray(x, dtype)
+    data = np.asarray(x, dtype)
+    shift = np.asarray(lambda2, accumulator(data.dtype))
     lambda1 = np.geomspace(1e-7 if dtype == "float16" else 1e-18, 1, 70).astype(dtype)
+    u = (data + shift).astype(dtype)
     formulas = {
         "textbook": (u**lambda1 - np.ones_like(u)) / lambda1,
-        "workbench": box_cox(u, lambda1),
+        "workbench": box_cox(data, lambda1, shift),
     }
-    return _errors(
-        "lambda1", lambda1, formulas, lambda at: (Decimal(float(u)) ** at - 1) / at, digits=60
-    )
+
+    def exact(at: Decimal) -> Decimal:
+        return (max(Decimal(float(data)) + Decimal(float(shift)), Decimal(FLOOR)) ** at - 1) / at
+
+    return _errors("lambda1", lambda1, formulas, exact, digits=60)
 
 
 def _errors(

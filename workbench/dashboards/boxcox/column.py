@@ -9,12 +9,15 @@ import pandas as pd
 from scipy import special
 
 import workbench as wb
+from workbench.dashboards.parts.downloads import guard_note
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import evenly, split_names
+from workbench.dashboards.parts.settings import decades, evenly, split_names
+from workbench.data.tables import beside
 from workbench.ops.boxcox.reference import FLOOR
 from workbench.studies.likelihood import BoxCoxFit, check_column
 
 LAMBDAS = evenly(-3, 3, 0.05)
+SHIFTS = (0.0, *decades(-2, 12))
 FEW = 12  # Whole numbers with no more values than this are often codes for categories.
 
 
@@ -51,12 +54,17 @@ class Column:
 
     x: np.ndarray  # The finite values.
     shape: Shape
-    clamped: int
+    kept: np.ndarray  # Which of them are not clamped.
+    rows: np.ndarray  # Where those are in the table.
     typical: np.ndarray  # The smallest value that is not clamped, three quantiles, and the largest.
     factors: list[str]  # The design's columns of numbers that count as categories.
     fit: BoxCoxFit
     peak: float
     likelihood: np.ndarray  # At each of LAMBDAS.
+
+    @property
+    def clamped(self) -> int:
+        return len(self.x) - len(self.rows)
 
 
 @remember
@@ -81,11 +89,16 @@ def study(data: Any, name: str, design: str, codes: str, lambda2: float) -> Colu
     finite = np.isfinite(x)
     kept = finite & (x + lambda2 >= FLOOR)
     factors = [n for n in names if codes == "categories" and _holds_codes(frame[n])]
-    check_column(x[kept if kept.sum() > 2 else finite], lambda2, f"“{name}”")
-    if kept.sum() <= 2 or not np.abs(x[finite]).max() < 1e30:
+    if kept.sum() <= 2 < finite.sum():
         raise ValueError(
-            f"“{name}” lies outside {FLOOR:g} to 1e30, which this page can draw. Rescale it, or "
-            "use wb.BoxCoxTransformer."
+            f"A fit needs 3 values of “{name}” + λ₂ that are at least {FLOOR:g}, but there are "
+            f"{kept.sum()}. {shift_advice(x[finite].min())}"
+        )
+    check_column(x[kept], lambda2, f"“{name}”")
+    if not np.abs(x[finite]).max() < 1e30:
+        raise ValueError(
+            f"“{name}” goes beyond the 1e30 that this page can draw. Rescale it, or use "
+            "wb.BoxCoxTransformer."
         )
     fit = wb.fit_box_cox(
         np.where(kept, x, np.nan),
@@ -95,13 +108,28 @@ def study(data: Any, name: str, design: str, codes: str, lambda2: float) -> Colu
     return Column(
         x=x[finite],
         shape=Shape.of(x[finite]),
-        clamped=int(finite.sum() - kept.sum()),
+        kept=kept[finite],
+        rows=np.flatnonzero(kept),
         typical=np.quantile(x[kept], [0, 0.1, 0.5, 0.9, 1]),
         factors=factors,
         fit=fit,
         peak=float(fit.log_likelihood(fit.lambda1)),
         likelihood=fit.log_likelihood(LAMBDAS),
     )
+
+
+def shift_advice(smallest: float) -> str:
+    """How to keep a column's smallest value from being clamped."""
+    if smallest > 0 or smallest + SHIFTS[-1] < FLOOR:
+        return "To keep them all, rescale the column."
+    return f"To keep them all, raise λ₂ above {abs(smallest):,.15g}."
+
+
+@remember
+def guarded_cells(data: Any, name: str) -> str:
+    """What the download's guard changes. The new column's heading starts as ``name`` does."""
+    frame = table_of(data)
+    return guard_note(beside(frame, {name: np.zeros(len(frame))}))
 
 
 def _holds_codes(column: pd.Series) -> bool:

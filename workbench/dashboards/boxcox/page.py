@@ -9,12 +9,14 @@ import panel_material_ui as mui
 import param
 
 import workbench as wb
+from workbench.arrays.dtypes import widen
+from workbench.dashboards.boxcox import words
 from workbench.dashboards.boxcox.column import (
     FEW,
     LAMBDAS,
-    Column,
+    SHIFTS,
     Shape,
-    built_in,
+    guarded_cells,
     study,
     table_of,
 )
@@ -29,17 +31,14 @@ from workbench.dashboards.parts.settings import (
     Columns,
     Slider,
     Tabs,
-    decades,
-    split_names,
 )
-from workbench.dashboards.parts.uploads import TableUpload, loading
+from workbench.dashboards.parts.uploads import TableUpload
 from workbench.data.drafting import is_identifier
-from workbench.ops.boxcox.reference import FLOOR
+from workbench.data.tables import beside
 from workbench.ops.registry import OPS
 from workbench.studies.rounding import box_cox_errors
 
 FIRST_COLUMN = {"cancer": "area error", "engel": "income", "health": "visits", "wine": "malic_acid"}
-RESIDUALS = "With a design, λ₁ makes the residuals normal. The plots show the column itself. "
 
 
 class BoxCox(Dashboard):
@@ -95,7 +94,7 @@ class BoxCox(Dashboard):
     )
     column: Any = Choice("Column", {FIRST_COLUMN["cancer"]: FIRST_COLUMN["cancer"]})
     lambda1 = Slider(0.0, "Power λ₁", LAMBDAS)
-    lambda2 = Slider(0.0, "Shift λ₂", (0.0, *decades(-2, 4)))
+    lambda2 = Slider(0.0, "Shift λ₂", SHIFTS)
     design: Any = Columns("Design: what explains it")
     codes = Choice(
         f"Whole numbers with up to {FEW} values are", {k: k for k in ("categories", "numbers")}
@@ -129,6 +128,13 @@ class BoxCox(Dashboard):
             return wb.box_cox(x, lambda1, v.lambda2, backend=precision.backend_of(v))
 
         placed = precision.place(column.x, v)
+        # Rounding would give all such values one result.
+        shifted = precision.fetch(widen(placed) + v.lambda2)[column.kept]
+        if not (shifted.min() > 0 and shifted.max() < np.inf):
+            raise ValueError(
+                f"In {v.dtype}, some of “{v.column}” + λ₂ rounds to infinity, or to 0 or less. "
+                "Choose a wider dtype."
+            )
         after, ran = precision.timed(lambda: transform(placed, v.lambda1), v)
         if not np.abs(after).max() < 1e30:
             raise ValueError(
@@ -146,14 +152,14 @@ class BoxCox(Dashboard):
             shape=(shape := Shape.of(after)),
             tangent=wb.value_and_grad(column.fit.log_likelihood)(float(v.lambda1)),
             curves={"x": grid, "value": curve, "by_data": by_data, "by_lambda": by_lambda},
-            errors=box_cox_errors(float(typical[1] + v.lambda2), v.dtype),
-            notice=_notice(v, column, shape),
+            errors=box_cox_errors(float(typical[1]), v.dtype, v.lambda2),
+            guarded=guarded_cells(v.data, v.column),
+            notice=words.notice(v, column, shape),
             check=wb.check_gradient(transform, precision.place(typical, v), float(v.lambda1)),
             checked="The gradient in x and λ₁",
             ran=ran,
-            footnote=RESIDUALS * bool(v.design)
-            + (f"Data: {built_in(v.data).credit}" if isinstance(v.data, str) else ""),
-            code=_code(v, column),
+            footnote=words.footnote(v),
+            code=words.code(v, column),
             downloads=("csv", "html") if v.view == "plots" else ("csv",),
         )
 
@@ -165,8 +171,8 @@ class BoxCox(Dashboard):
         self._charts, self._preview = Plots(), text.pane()
         table = pn.Column(self._upload.form, self._preview, sizing_mode="stretch_width")
         self._tabs = {"plots": self._charts.view, "table": table}
-        self._open = Shelf(self._charts.view)
-        return self._open
+        self._open, self._guarded = Shelf(self._charts.view), text.pane(css_classes=["unsaved"])
+        return pn.Column(self._open, self._guarded, sizing_mode="stretch_width")
 
     def _take(self, frame: pd.DataFrame | None) -> None:
         if frame is None:
@@ -189,16 +195,13 @@ class BoxCox(Dashboard):
 
     def _draw(self, result: BoxCoxResult) -> None:
         self._charts.draw(result)
+        self._guarded.object = text.paragraph(result.guarded, "quiet")
 
     def _table(self, result: BoxCoxResult) -> pd.DataFrame:
-        v, frame = result.values, table_of(result.values.data)
+        frame, column = table_of(result.values.data), result.column
         transformed = np.full(len(frame), np.nan)
-        transformed[np.isfinite(frame[v.column].to_numpy(float, na_value=np.nan))] = result.after
-        name = (
-            f"{v.column} (Box-Cox {v.lambda1:g}{f' after adding {v.lambda2:g}' * bool(v.lambda2)})"
-        )
-        frame.insert(frame.shape[1], name, transformed, allow_duplicates=True)
-        return frame
+        transformed[column.rows] = result.after[column.kept]
+        return beside(frame, {words.heading(result.values): transformed})
 
 
 def _numbers(frame: pd.DataFrame) -> list[str]:
@@ -207,59 +210,3 @@ def _numbers(frame: pd.DataFrame) -> list[str]:
             "The table has no column of numbers. Check how it is read, or convert one."
         )
     return names
-
-
-def _signed(x: float, digits: int) -> str:
-    return f"{x:z.{digits}f}".replace("-", "−")
-
-
-def _notice(v: Values, column: Column, after: Shape) -> str:
-    fit, design = column.fit, split_names(v.design)
-    low, high = fit.interval
-    where = (
-        "inside it" if low <= v.lambda1 <= high else "too high" if v.lambda1 > high else "too low"
-    )
-    given = " and ".join(
-        f"“{name}”" + " (as categories)" * (name in column.factors) for name in design
-    )
-    clamped = (
-        f" There are {column.clamped:,} values below {FLOOR:g}, so they are clamped to that and left "
-        "out of the fit. Raise λ₂ to keep them."
-    )
-    digits = int(np.clip(np.ceil(0.5 - np.log10(high - low)), 2, 6))  # Enough to show the interval.
-    best, left, right, yours = (_signed(x, digits) for x in (fit.lambda1, low, high, v.lambda1))
-    skewed, now = _signed(column.shape.skewness, 2), _signed(after.skewness, 2)
-    missing = fit.dropped - column.clamped
-    return (
-        f"The likelihood for “{v.column}”{f', given {given},' * bool(design)} peaks at λ₁ = "
-        f"{best}, with a 95% interval from {left} to {right}. Your λ₁ = {yours} is {where}, and "
-        f"takes the skewness from {skewed} to {now}."
-        + clamped * bool(column.clamped)
-        + f" Rows left out for a missing value: {missing:,}." * bool(missing)
-    )
-
-
-def _code(v: Values, column: Column) -> str:
-    load = (
-        f"data = wb.data.load({v.data!r}).frame"
-        if isinstance(v.data, str)
-        else loading(v.data, "data")
-    )
-    design = f"table[{split_names(v.design)}]" if v.design else "None"
-    design += f".astype({dict.fromkeys(column.factors, 'category')})" * bool(column.factors)
-    return f"""{precision.imports(v)}
-
-{load}
-table = data.rename(columns=str)
-x = table[{v.column!r}].to_numpy(float, na_value=np.nan)
-kept = np.where(np.isfinite(x) & (x + {v.lambda2} >= {FLOOR}), x, np.nan)
-fit = wb.fit_box_cox(kept, {design}, lambda2={v.lambda2})
-likelihood = fit.log_likelihood(np.linspace(-3, 3, 121))
-
-def transform(x, lambda1):
-    return wb.box_cox(x, lambda1, {v.lambda2}, backend={precision.backend_of(v)!r})
-
-y = transform({precision.placing("x[np.isfinite(x)]", v)}, {float(v.lambda1)})
-typical = np.nanquantile(kept, [0.1, 0.5, 0.9])
-check = wb.check_gradient(transform, {precision.placing("typical", v)}, {float(v.lambda1)})
-print(fit.lambda1, fit.interval, check)"""

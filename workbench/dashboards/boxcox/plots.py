@@ -21,6 +21,7 @@ class BoxCoxResult(Result):
     tangent: tuple[float, float]  # The likelihood and its slope at the chosen λ₁.
     curves: dict[str, np.ndarray]
     errors: xr.Dataset
+    guarded: str  # Which cells of the download differ from the table's.
 
 
 class Plots:
