@@ -1,4 +1,11 @@
-"""What holds for every test, doctest and notebook."""
+"""Which tests run, and in which of the processes."""
+
+import os
+
+import pytest
+
+# The processes that run the tests fill the cores, so BLAS threads would only spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -7,9 +14,13 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("exhaustive"):
-        config.hook.pytest_deselected(
-            items=[i for i in items if i.get_closest_marker("exhaustive")]
-        )
+        further = [item for item in items if item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=further)
         items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+    # A lesson's cells need one kernel. A folder's tests reuse compiled code, caches or a browser.
+    for item in items:
+        group = item.path.stem if item.path.suffix == ".ipynb" else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(group))

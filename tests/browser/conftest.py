@@ -5,16 +5,35 @@ import pytest
 from tests.support.servers import running
 from tests.support.tools import program
 
+FLAGS = [
+    # The browser has no internet. Intercepting its requests instead would turn its cache off.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    # A page lives for seconds, too briefly to repay an emulated GPU or an optimising compiler.
+    "--disable-gpu",
+    "--js-flags=--max-optimized-bytecode-size=0 --no-maglev",
+]
 
-@pytest.fixture(scope="module")
-def browser():
+
+@pytest.fixture(scope="package")
+def browser(tmp_path_factory):
+    """One profile for all the tests, whose cache keeps the pages' scripts compiled."""
     path = program("chromium", "chromium-browser", "google-chrome")
-    quiet = ["--disable-background-networking", "--disable-component-update"]
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
+        context = playwright.chromium.launch_persistent_context(
+            tmp_path_factory.mktemp("profile"),
+            executable_path=path,
+            args=FLAGS,
+            viewport={"width": 1280, "height": 720},
+        )
+        context.set_default_timeout(120_000)
+        yield context
+        context.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def site(browser):
     with running("workbench.cli", "serve", "--port", "0", "--no-browser") as address:
         yield address
@@ -22,16 +41,21 @@ def site(browser):
 
 @pytest.fixture
 def page(browser):
-    """A visitor with no internet. Asking an outside host for anything fails the test."""
-    context, outside = browser.new_context(viewport={"width": 1280, "height": 720}), []
-    context.route(
-        lambda url: not url.startswith(("http://127.0.0.", "file:")),
-        lambda route: (outside.append(route.request.url), route.abort()),
-    )
-    context.set_default_timeout(120_000)
-    yield context.new_page()
-    context.close()
-    assert not outside
+    """A visitor. Asking an outside host for anything fails the test."""
+    asked, before = [], list(browser.pages)
+
+    def note(request):
+        asked.append(request.url)
+
+    browser.on("request", note)
+    yield browser.new_page()
+    for opened in browser.pages:
+        if opened not in before:
+            opened.close()
+    browser.remove_listener("request", note)
+    browser.clear_cookies()
+    local = ("http://127.0.0.", "file:", "blob:", "data:")
+    assert not [url for url in asked if not url.startswith(local)]
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 import pytest
 
+from tests.support.cases import further
 from tests.support.pages import nudge, plotted
 from tests.support.servers import running
 
 expect = pytest.importorskip("playwright.sync_api").expect
-ROUTES = ["privacy", "box-cox", "optimizers", "cross-entropy", "gradient-check", "tracing"]
+ROUTES = ["cross-entropy", "privacy", "box-cox", "optimizers", "gradient-check", "tracing"]
 
 
 def test_a_class_gets_in_by_its_password_on_another_address(page):
@@ -26,7 +27,7 @@ def test_a_class_gets_in_by_its_password_on_another_address(page):
             assert "/login" in page.request.get(address + route).url
 
 
-@pytest.mark.parametrize("route", [*ROUTES, "optimizers?view=3d"])
+@pytest.mark.parametrize("route", [ROUTES[0], *further(*ROUTES[1:], "optimizers?view=3d")])
 def test_the_saved_page_draws_offline_and_the_code_is_copied(page, site, route, tmp_path):
     page.context.grant_permissions(["clipboard-read"])
     page.goto(site + route)
@@ -42,6 +43,7 @@ def test_the_saved_page_draws_offline_and_the_code_is_copied(page, site, route, 
     page.locator("main svg" if route == "tracing" else "main canvas").first.wait_for()
 
 
+@pytest.mark.exhaustive
 def test_a_plot_follows_its_data_after_its_tab_was_hidden(page, site):
     page.goto(f"{site}box-cox")
     plotted(page, "before", "right")
@@ -59,12 +61,14 @@ def test_a_plot_follows_its_data_after_its_tab_was_hidden(page, site):
 @pytest.mark.parametrize(
     ("route", "plots"),
     [
-        (
-            "privacy",
-            {"Neighbours": 2, "Audit": 2, "Table and schema": 0, "Release": 0, "Trade-off": 4},
-        ),
         ("box-cox", {"Table": 0, "Plots": 9}),
-        ("optimizers", {"Stability": 1, "Network": 2, "3-D": 0, "Race": 3}),
+        *further(
+            (
+                "privacy",
+                {"Neighbours": 2, "Audit": 2, "Table and schema": 0, "Release": 0, "Trade-off": 4},
+            ),
+            ("optimizers", {"Stability": 1, "Network": 2, "3-D": 0, "Race": 3}),
+        ),
     ],
 )
 def test_only_the_open_tab_is_shown(page, site, route, plots):
@@ -75,6 +79,7 @@ def test_only_the_open_tab_is_shown(page, site, route, plots):
         expect(page.locator(".bk-Figure:visible")).to_have_count(count, timeout=120_000)
 
 
+@pytest.mark.exhaustive
 def test_a_huge_formula_gets_a_sentence_and_the_server_keeps_serving(page, site):
     for formula in ["x*" * 3000 + "y", "9^9^9^9^9^9 %2B x", "(" * 90 + "x"]:
         page.goto(f"{site}optimizers?problem=typed&steps=1e9&f={formula}")

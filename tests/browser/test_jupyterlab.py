@@ -28,6 +28,7 @@ def lab(browser, tmp_path, free_port):
         yield lambda name: f"{address}lab/tree/{name}?token=test"
 
 
+@pytest.mark.exhaustive
 def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
     page.set_viewport_size({"width": 1500, "height": 9000})  # Cells out of view are not drawn.
     page.goto(lab("00-tour.ipynb"))
@@ -63,6 +64,7 @@ def run_cell(page, lab, folder, code):
     page.locator(".verdict.right").wait_for()
 
 
+@pytest.mark.exhaustive
 def test_a_model_is_released_from_controls_that_join_a_notebook_later(page, lab, tmp_path):
     frame = wb.data.load("blobs", n=2000).frame
     run_cell(page, lab, tmp_path, "wb.dashboards.Privacy()")

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support.cases import further
 from tests.support.pages import PLOTTED, nudge, plotted
 from tests.support.servers import running
 
@@ -13,10 +14,12 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize(
     ("title", "setting", "source", "column", "link"),
     [
-        ("Private SGD", "epsilon", "map", "score", "epsilon=1.5"),
         ("Cross entropy", "temperature", "classes", "gradient", "temperature=1.5"),
-        ("Box-Cox", "lambda1", "curves", "value", "lambda1=0.05"),
-        ("Optimizers", "relative_rate", "paths", "x", "relative_rate=1.75"),
+        *further(
+            ("Private SGD", "epsilon", "map", "score", "epsilon=1.5"),
+            ("Box-Cox", "lambda1", "curves", "value", "lambda1=0.05"),
+            ("Optimizers", "relative_rate", "paths", "x", "relative_rate=1.75"),
+        ),
     ],
 )
 def test_from_home_to_a_slider_that_changes_the_plot(
@@ -39,6 +42,7 @@ def test_a_bad_link_gives_a_sentence_and_keeps_its_good_values(page, site):
     assert len(plotted(page, "after", "density")) > 10
 
 
+@pytest.mark.exhaustive
 def test_visitors_share_no_state(page, site):
     other = page.context.new_page()
     for visitor in (other, page):
@@ -47,10 +51,11 @@ def test_visitors_share_no_state(page, site):
     assert plotted(other, "curves", "value") == before
 
 
-def test_panel_serve_runs_the_apps(page, free_port):
+@pytest.mark.parametrize("pattern", ["tracing", *further("*")])
+def test_panel_serve_runs_the_apps(page, free_port, pattern):
     options = ["--address", "127.0.0.1", "--port", free_port]
     options += ["--allow-websocket-origin", f"127.0.0.1:{free_port}"]
-    apps = sorted(ROOT.glob("apps/*.py"))
+    apps = sorted(ROOT.glob(f"apps/{pattern}.py"))
     with running("panel", "serve", *apps, *options) as address:
         for app in apps:
             page.goto(address + app.stem)
