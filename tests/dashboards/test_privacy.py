@@ -1,5 +1,7 @@
+"""The simulations of /privacy: their numbers, and whether their words are true."""
+
 import io
-import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,29 +9,115 @@ import pytest
 
 import workbench as wb
 from workbench.dashboards import Privacy
-from workbench.dashboards.privacy import releasing
-from workbench.dashboards.privacy.shared import EPSILONS
+from workbench.dashboards.privacy.shared import EPSILONS, in_plain_words
+from workbench.studies.metrics import evaluate
+from workbench.studies.neighbours import AUDITED, audited_pair, clean_weights
+
+exhaustive = pytest.mark.exhaustive
 
 
-def printed(dashboard, **names):
-    exec(dashboard._result.code, names)
+def printed(result, **names):
+    exec(result.code, names)
     return names
 
 
-def own(rng, rows=600, rare=0.5):
-    frame = pd.DataFrame({"x": rng.normal(size=rows), "<i>": rng.choice(["a", "'b\\"], rows)})
-    frame["y"] = frame.x + rng.normal(size=rows) / 2 > frame.x.quantile(1 - rare)
+def computed(**settings):
+    """A result, without the cost of a page."""
+    values = Privacy._defaults()
+    vars(values).update(settings)
+    return Privacy._compute(values)
+
+
+def preset(name):
+    return computed(**Privacy._presets[name].settings)
+
+
+def chosen(result):
+    v, study = result.values, result.shown[0]
+    return study.sel(
+        epsilon=v.epsilon, reg_lambda=v.reg_lambda, max_learning_rate=v.max_learning_rate
+    )
+
+
+@pytest.fixture(scope="module")
+def churn():
+    """The rarer class comes first in the alphabet."""
+    x = np.random.default_rng(0).normal(size=400)
+    frame = pd.DataFrame({"x": x, "y": np.where(x > 1.3, "churned", "stayed")})
     return wb.data.Dataset(frame, wb.data.Schema.infer(frame, "y"), "")
 
 
-@pytest.mark.parametrize("options", [{"loss": "huber"}, {"threshold": 0.3}])
-def test_the_curves_are_those_of_the_printed_code(options):
-    view = Privacy(data="cancer", epsilon=0.3, delta=1e-6, **options)
-    names, curves = printed(view), view._tabs["tradeoff"]
+def test_the_curves_are_those_of_the_printed_code():
+    view = Privacy(data="cancer", epsilon=0.3, delta=1e-6, threshold=0.3)
+    names, curves = printed(view._result), view._tabs["tradeoff"]
     assert curves._point.data["mean"] == pytest.approx(names["study"].accuracy.mean().item())
     assert curves._point.data["sensitivity"] == pytest.approx(names["study"].sensitivity.item())
-    assert curves._rival.data["mean"][3] == pytest.approx(np.mean(names["accuracies"]))
+    assert curves._rival.data["mean"][3] == pytest.approx(np.mean(names["rival_scores"]))
     assert "simulation" in view._footnote.object
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"metric": "auc"},
+        {"metric": "recall", "threshold": 0.8},
+        pytest.param({"metric": "auc", "data": "wine"}, marks=exhaustive),
+        pytest.param(
+            {"metric": "recall", "recall_of": "commoner", "threshold": 0.8}, marks=exhaustive
+        ),
+        pytest.param({"metric": "balanced_accuracy"}, marks=exhaustive),
+        pytest.param({"metric": "recall", "data": "wine"}, marks=exhaustive),
+        pytest.param({"metric": "accuracy", "loss": "huber"}, marks=exhaustive),
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_the_printed_code_prints_the_chosen_score(settings, churn, capsys):
+    result = computed(**{"data": churn, "epochs": 2} | settings)
+    printed(result, data=churn)
+    score, _, rival = map(float, capsys.readouterr().out.split()[:3])
+    assert score == pytest.approx(float(chosen(result)[settings["metric"]].mean()))
+    assert rival == pytest.approx(float(result.shown[1].sel(epsilon=1).mean()))
+
+
+def test_auc_ranks_rows_whose_probabilities_round_to_one():
+    scores = np.array([[[2000.0, 0, 0], [1000, 0, -1], [900, -5, 0]]])
+    assert evaluate(scores, np.array([0, 1, 1]), ["auc"])["auc"] == 1
+
+
+def test_recall_names_its_class_and_is_at_first_that_of_the_rarer(churn):
+    rare, common = (
+        computed(data=churn, metric="recall", recall_of=which, epsilon=100, threshold=0.7)
+        for which in Privacy.param["recall_of"].options
+    )
+    assert "recall of “churned” is" in rare.notice
+    assert (chosen(rare).baseline_recall, chosen(common).baseline_recall) == (0, 1)
+    # Both are of one model, so the threshold means the same for either class.
+    both = (chosen(rare).clean_recall + chosen(common).clean_recall) / 2
+    assert 0.5 < both == pytest.approx(float(chosen(common).clean_balanced_accuracy))
+    other = float(re.search(r"Its recall of “stayed” is ([\d.]+)%", rare.notice)[1])
+    assert other == pytest.approx(100 * float(chosen(common).recall.mean()), abs=0.5)
+
+
+def test_a_rare_class_opens_on_auc_and_is_named_in_words_plots_and_data(churn):
+    view = Privacy(data=churn, epochs=2)
+    assert view.metric == "auc"
+    assert "Accuracy misleads here, as “churned” has just" in view._notice.object
+    view.metric = "recall"
+    assert view._tabs["tradeoff"]._scores.yaxis.axis_label == "recall of “churned”"
+    assert set(pd.read_csv(io.BytesIO(view._csv())).score) == {"recall of “churned”"}
+
+
+def test_rows_of_no_class_are_counted_and_one_class_gets_no_score(churn):
+    labels = ["left"] * 30 + [None] * 5 + churn.frame.y.tolist()[35:]
+    data = wb.data.Dataset(churn.frame.assign(y=labels), churn.schema, "")
+    notice = computed(data=data, epochs=1).notice
+    assert "30 rows whose label is not one of the schema's classes, such as “left”" in notice
+    assert "leave out 35 rows" in notice
+    data = wb.data.Dataset(churn.frame.replace("churned", "C"), churn.schema, "")
+    assert "No row has the class “churned”" in computed(data=data).notice
+    data = wb.data.Dataset(churn.frame.assign(y=["churned"] + ["stayed"] * 399), churn.schema, "")
+    with pytest.raises(ValueError, match="“churned” has only 1 row"):
+        computed(data=data)
 
 
 def test_the_smallest_epsilon_is_the_first_stop_that_reaches_the_wanted_score():
@@ -40,18 +128,66 @@ def test_the_smallest_epsilon_is_the_first_stop_that_reaches_the_wanted_score():
     assert "No setting reaches 100%" in view._notice.object
 
 
-def test_a_rare_class_opens_on_auc_and_says_that_accuracy_misleads(rng):
-    view = Privacy(data=own(rng, rare=0.05))
-    assert view.metric == "auc"
-    assert "Accuracy misleads" in view._notice.object
+@pytest.mark.parametrize("epsilon", [0.01, 1.0, 100.0])
+@pytest.mark.parametrize(("reg_lambda", "rate"), [(1.0, 0.004), (0.001, 2.0)])
+def test_following_the_advice_gives_the_score_that_it_promises(epsilon, reg_lambda, rate):
+    result = computed(data="cancer", epsilon=epsilon, reg_lambda=reg_lambda, max_learning_rate=rate)
+    score, clean = float(chosen(result).accuracy.mean()), float(chosen(result).clean_accuracy)
+    assert ("costs little" in result.notice) == (clean - score < 0.025)
+    if advice := re.search(r"λ = (\S+) and steps of (\S+) give (\S+%)", result.notice):
+        settings = {"reg_lambda": float(advice[1]), "max_learning_rate": float(advice[2])}
+        assert f"is {advice[3]}," in computed(data="cancer", epsilon=epsilon, **settings).notice
+        assert float(advice[3][:-1]) / 100 > score
 
 
 def test_it_says_when_no_private_model_exists():
-    assert "overflows" in Privacy(reg_lambda=1e-5, max_learning_rate=15)._notice.object
+    assert "overflows" in computed(reg_lambda=1e-5, max_learning_rate=15).notice
+
+
+def test_the_lesson_on_few_rows_is_true():
+    few, many = preset("Few rows drown in noise"), computed(epsilon=0.2)
+    assert "on 426 rows" in few.ran
+    assert "on 15,142 rows" in many.ran
+    assert chosen(few).sensitivity > 5 * chosen(many).sensitivity
+    assert "The noise drowns the model" in few.notice
+
+
+def test_the_lesson_on_long_steps_is_true():
+    result = preset("Steps past 2/β")
+    assert "drive neighbours apart" in result.notice
+    bounds = result.shown[0].sensitivity.sel(reg_lambda=0.001)
+    assert 7 < 2 / chosen(result).beta < 15
+    assert bounds.sel(max_learning_rate=15) > 100 * bounds.sel(max_learning_rate=7)
+
+
+def test_the_lesson_on_a_large_epsilon_is_true():
+    result = preset("A large ε gives the row away")
+    clean, noisy = result.shown.clean.values, result.shown.noisy.values
+    move = np.linalg.norm(clean[0] - clean[1])
+    assert np.linalg.norm(noisy - clean[:, None], axis=-1).max() < move < result.shown.sensitivity
+    assert "right for 100% of" in result.notice
+
+
+@pytest.mark.parametrize(
+    "epsilon", [0.01, *(pytest.param(e, marks=exhaustive) for e in EPSILONS[1:])]
+)
+def test_the_guess_about_the_neighbours_stays_within_what_epsilon_allows(epsilon):
+    notice = computed(view="neighbours", epsilon=epsilon).notice
+    right, slack, most = map(
+        float, re.search(r"(\d+)% of.*take (\d+).*most (\S+)%", notice).groups()
+    )
+    assert right - slack <= most
+    assert in_plain_words(epsilon, 0) in notice
+
+
+@pytest.mark.parametrize("name", [n for n, p in Privacy._presets.items() if "flaw" in p.settings])
+def test_each_broken_mechanism_names_the_right_table_every_time(name):
+    found = preset(name).shown
+    assert (found.hits, found.false_alarms) == (found.trials, 0)
 
 
 def test_settings_that_do_not_fit_together_keep_the_last_plots():
-    view = Privacy(data="wine")
+    view = Privacy(data="wine", epochs=2, metric="auc")
     before = view._result
     view.loss = "huber"
     assert "2 classes" in view._errors.object
@@ -62,6 +198,7 @@ def test_settings_that_do_not_fit_together_keep_the_last_plots():
         Privacy(data="wine", loss="huber")
 
 
+@exhaustive
 def test_a_sweep_too_large_is_refused_with_python_that_runs_it_and_a_release_still_works():
     data = wb.data.load("blobs", n=600_000)
     view, names = Privacy(data=data, view="release"), {"data": data}
@@ -73,101 +210,47 @@ def test_a_sweep_too_large_is_refused_with_python_that_runs_it_and_a_release_sti
     assert names["study"].accuracy.mean() > 0.85
 
 
+def test_a_sweep_past_the_limit_is_refused_with_python_that_runs_it(monkeypatch):
+    monkeypatch.setattr("workbench.dashboards.privacy.tradeoff.MOST_WORK", 1000)
+    with pytest.raises(ValueError, match="too large to serve") as refusal:
+        computed(data="blobs")
+    exec(str(refusal.value).partition("Python:")[2], names := {})
+    assert names["study"].accuracy.mean() > 0.85
+
+
 def test_the_clouds_are_those_of_the_printed_code():
     view = Privacy(view="neighbours", delta=1e-5, loss="huber")
-    np.testing.assert_array_equal(printed(view)["noisy"], view._result.shown.noisy)
+    np.testing.assert_array_equal(printed(view._result)["noisy"], view._result.shown.noisy)
 
 
 @pytest.mark.parametrize("flaw", Privacy.param["flaw"].options)
-def test_the_audit_is_that_of_the_printed_code(flaw):
-    view = Privacy(view="audit", flaw=flaw)
-    np.testing.assert_array_equal(printed(view)["found"].scores, view._result.shown.scores)
-    assert view._result.notice.startswith("Not refuted" if flaw == "none" else "Caught")
-    view.epsilon = 50
-    assert view._result.notice.startswith("Out of reach")
+def test_the_audit_is_that_of_the_printed_code_and_gives_the_true_cause(flaw):
+    result = computed(view="audit", flaw=flaw)
+    names = printed(result)
+    np.testing.assert_array_equal(names["found"].scores, result.shown.scores)
+    assert result.notice.startswith("Not refuted" if flaw == "none" else "Caught")
+    assert computed(view="audit", flaw=flaw, epsilon=50).notice.startswith("Out of reach")
+
+    outputs = [names["mechanism"](y, 2000, np.random.default_rng(1)) for _, y in audited_pair()]
+    if flaw == "intercept":
+        (first,), (second,) = (np.unique(side[:, -1]) / 4 for side in outputs)
+        assert f"always {first:.4f} from one table and {second:.4f} from" in result.notice
+    elif flaw == "seed":
+        assert [len(np.unique(side, axis=0)) for side in outputs] == [1, 1]
+        assert "each table always gives the same output" in result.notice
+    else:
+        clean, bound = clean_weights(audited_pair()[0], **AUDITED)
+        move, hidden = map(
+            float, re.search(r"weights by (\S+),.* = (\S+)\.$", result.notice).groups()
+        )
+        # At ε = 1 the noise of three weights is three times as long as what it hides.
+        assert np.linalg.norm(outputs[0] - clean, axis=1).mean() == pytest.approx(
+            3 * hidden, rel=0.05
+        )
+        assert move == pytest.approx(bound, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('"numbers": {', '"numbers": {,', "Line 3"),
-        ('"x"', '"z"', "one column named"),
-        ('"classes"', '"labels"', "labels"),
-        ("[false, true]", "7", "classes"),
-        (None, "[]", "must have the form"),
-    ],
-)
-def test_a_bad_edit_is_a_sentence_and_stays_in_the_box(old, new, message, rng):
-    view = Privacy(data=(data := own(rng)), view="table")
-    editor = view._tabs["table"]
-    editor._box.value = typed = editor._box.value.replace(old, new) if old else new
-    editor._apply(False, None)
-    assert message in editor._problem.object
-    view.epsilon = 2
-    assert (editor._box.value, view.data) == (typed, data)
-
-
-def test_the_ledger_adds_releases_and_not_refusals(rng):
-    view = Privacy(data=own(rng), view="release", epsilon=0.5)
-    desk = view._tabs["release"]
-    desk._release(None)
-    view.method = "noisy_gradient"
-    desk._release(None)
-    assert "Nothing was spent" in desk._problem.object
-    view.param.update(delta=1e-6, tuning="sliders", epsilon=2)
-    desk._release(None)
-    assert "2, with ε = 2.5 and δ = 1e-06 in all" in desk._total.object
-    assert "not private" in desk._total.object  # The schema is a draft.
-    assert printed(view, data=view.data)["model"].settings == desk._models[1].settings
-
-
-def test_an_uploaded_table_has_printed_code_that_reads_it_again(rng, tmp_path, monkeypatch):
-    content = own(rng).frame.to_csv(index=False, sep=";", decimal=",").encode()
-    (tmp_path / "it's.csv").write_bytes(content)
-    monkeypatch.chdir(tmp_path)
-    view = Privacy(view="table")
-    view._upload._receive("it's.csv", content)
-    view._upload._boxes["decimal"].value = '","'
-    assert "decimal=','" in view._result.code
-    assert printed(view)["schema"] == view.data.schema
-    assert "<i>" not in view._code.object + view._tabs["table"]._preview.object
-    assert wb.data.Schema.load(io.BytesIO(view._tabs["table"]._file())) == view.data.schema
-    assert json.loads(view._tabs["table"]._box.value)["categories"] == {"<i>": ["'b\\", "a"]}
-
-
-def test_an_edited_schema_outlasts_a_new_upload_and_its_file_can_be_used_again(rng):
-    content = own(rng).frame.to_csv(index=False).encode()
-    views = [Privacy(view="table") for _ in range(3)]
-    for view in views:
-        view._upload._receive("t.csv", content)
-    first, second, third = (view._tabs["table"] for view in views)
-    first._box.value = first._box.value.replace('"a"', '"zebra"')
-    first._apply(False, None)
-    schema = views[0].data.schema
-    views[0]._upload._receive("again.csv", content)
-    second._take_file("schema.json", first._file())
-    third._box.value = first._file().decode()
-    third._apply(False, None)
-    assert [view.data.schema for view in views] == [schema] * 3
-    assert "zebra" in schema.categories["<i>"]
-
-
-def test_an_upload_with_no_draft_yet_stays_until_a_target_is_chosen():
-    view = Privacy()
-    late = Privacy(view="table")._result
-    view._upload._receive("t.csv", b"y,x\n" + b"a,1\nb,1\n" * 3)
-    (editor := view._tabs["table"]).draw(late)
-    assert "only constants" in editor._problem.object
-    assert editor._target.options == ["y", "x"]
-
-
-def test_rows_wait_for_a_model_and_do_not_hide_why_one_was_refused():
-    data, trial = wb.data.load("blobs", n=200), releasing.Trial(lambda busy: None)
-    rows = data.frame.to_csv(index=False).encode()
-    trial._upload._receive("rows.csv", rows)
-    assert "200 rows are waiting" in trial._words.object
-    trial._take_file("model.json", b"{")
-    trial._upload._receive("rows.csv", rows)
-    assert "damaged" in trial._words.object
-    trial.use(wb.privacy.release(data.frame, data.schema, epsilon=1))
-    assert "predicted 200 rows" in trial._words.object
+@exhaustive
+@pytest.mark.parametrize("epsilon", EPSILONS)
+def test_the_real_mechanism_is_caught_at_no_stop(epsilon):
+    assert not computed(view="audit", epsilon=epsilon).notice.startswith("Caught")

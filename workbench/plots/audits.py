@@ -17,7 +17,7 @@ def audit_scores(found: Audit, *, ax: Axes | None = None) -> Axes:
     ax.hist(found.scores[1], edges, color=ORANGE, alpha=0.6, label="its neighbour")
     ax.axvline(found.threshold, color=RED, label="threshold")
     ax.set(
-        title=f"The true ε is at least {found.epsilon_lower_bound:.2f}",
+        title=f"The true ε is at least {found.epsilon_lower_bound:.2f} (95% confidence)",
         ylim=(0, 1.25 * ax.get_ylim()[1]),
     )
     ax.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1, edgecolor="none")

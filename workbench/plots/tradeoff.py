@@ -12,7 +12,7 @@ from workbench.plots.palette import BLUE, GREEN, GREY, RED
 def privacy_curve(study: xr.Dataset, *, metric: str = "accuracy", ax: Axes | None = None) -> Axes:
     """A `privacy_tradeoff` metric against ε, with the spread over draws, for one λ and one rate."""
     study = _only(study, metric, ("epsilon",)).sortby("epsilon")
-    ax = canvas(ax, "ε (smaller is more private)", metric.replace("_", " "))
+    ax = canvas(ax, "ε (smaller is more private)", _score_name(study, metric))
     low, high = study[metric].quantile([0.1, 0.9], "draw", skipna=False)
     ax.fill_between(
         study.epsilon, low, high, color=BLUE, alpha=0.2, linewidth=0, label="80% of draws"
@@ -42,11 +42,15 @@ def privacy_map(study: xr.Dataset, *, metric: str = "accuracy", ax: Axes | None 
     edges = [log_edges(study[name].values) for name in ("max_learning_rate", "reg_lambda")]
     mesh = ax.pcolormesh(edges[0], edges[1], study[metric].mean("draw").values)
     ax.set_facecolor(f"{GREY}66")  # It shows where Δ overflows, and the score is NaN.
-    ax.figure.colorbar(mesh, ax=ax, label=f"private {metric.replace('_', ' ')}")
+    ax.figure.colorbar(mesh, ax=ax, label=f"private {_score_name(study, metric)}")
     ax.plot(2 / study.beta, study.reg_lambda, color=RED, label="2/β")
     ax.set_xlim(edges[0][0], edges[0][-1])
     ax.legend(loc="lower left")
     return ax
+
+
+def _score_name(study: xr.Dataset, metric: str) -> str:
+    return study[metric].attrs.get("long_name", metric.replace("_", " "))
 
 
 def _only(study: xr.Dataset, metric: str, varying: tuple[str, ...]) -> xr.Dataset:

@@ -14,7 +14,10 @@ METRICS = ("accuracy", "balanced_accuracy", "recall", "auc")
 def evaluate(
     scores: np.ndarray, labels: np.ndarray, metrics: Sequence[str]
 ) -> dict[str, np.ndarray]:
-    """The named metrics. With more than two classes, recall and AUC are means over the classes."""
+    """The named metrics. Recall is that of class 1, however common it is.
+
+    With more than two classes, recall and AUC are means over the classes.
+    """
     binary = scores.ndim == 2
     hits = (scores > 0) == (labels == 1) if binary else scores.argmax(axis=-1) == labels
 
@@ -33,10 +36,20 @@ def evaluate(
             )
         if binary:
             return _auc(scores, labels == 1)
-        log_p = scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
-        return np.mean([_auc(log_p[..., k], labels == k) for k in present], axis=0)
+        ranked = _like_probabilities(scores)
+        return np.mean([_auc(ranked[..., k], labels == k) for k in present], axis=0)
 
     return {metric: one(metric) for metric in metrics}
+
+
+def _like_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Numbers in the order of softmax's probabilities, without the ties of those that round to 1.
+
+    Up to p = 1/2 it is log p, which is negative. Above, it is the log of the odds, which is positive.
+    """
+    ordered = np.sort(scores)
+    rest = np.logaddexp.reduce(ordered[..., :-1], axis=-1, keepdims=True)
+    return scores - np.where(scores > rest, rest, np.logaddexp(ordered[..., -1:], rest))
 
 
 def _auc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -54,8 +54,8 @@ def loading(frame: pd.DataFrame, name: str) -> str:
 class TableUpload:
     """A ``button`` for a table, and a ``form`` with the overrides that correct how it is read.
 
-    ``on_table`` gets each table that is read, or None if it could not be. In ``attrs["code"]`` the
-    table has the call that reads it in Python.
+    ``on_table`` gets each table that is read, or None if it could not be. The table's ``attrs``
+    have the file's ``name``, and as ``code`` the call that reads it in Python.
     """
 
     def __init__(
@@ -111,6 +111,7 @@ class TableUpload:
             return partial(self._fail, explain(error))
         arguments = [repr(name), *(f"{key}={value!r}" for key, value in overrides.items())]
         frame.attrs["code"] = f"wb.data.read_table({', '.join(arguments)})"
+        frame.attrs["name"] = name
         frame.attrs["notes"].insert(0, f"The file is “{name:.80}”.")
         return partial(self._succeed, frame)
 

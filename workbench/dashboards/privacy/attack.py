@@ -11,7 +11,8 @@ from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
 from workbench.privacy.auditing import lower_bound
-from workbench.studies.neighbours import AUDITED, attack, audited_pair
+from workbench.privacy.recipe import INTERCEPT
+from workbench.studies.neighbours import AUDITED, attack, audited_pair, clean_weights
 
 DRAWS = 20_000
 MECHANISMS = {
@@ -44,16 +45,30 @@ def compute(v: Values) -> PrivacyResult:
         shown=found,
         notice=(
             f"{verdict}, at 95% confidence. Of {found.trials:,} fresh outputs from each table, the test "
-            f"fires on {found.hits:,} from one and {found.false_alarms:,} from the other."
+            f"fires on {found.hits:,} from one and {found.false_alarms:,} from the other. "
+            + _cause(v.flaw)
         ),
         check=check,
         ran=f"Auditing {2 * DRAWS:,} outputs took {1000 * seconds:.0f} ms.",
         footnote=(
             "This is a simulation on two generated tables of 1,000 rows, built so that their one "
-            "different label matters as much as it can. An audit can refute a guarantee, never prove one."
+            "different label moves the weights by nearly Δ. An audit can refute a guarantee, never prove one."
         ),
         code=_code(v, check_code),
     )
+
+
+def _cause(flaw: str) -> str:
+    """What lets the attack through, or stops it, in the audited tables' own numbers."""
+    (first, bound), (second, _) = (clean_weights(table, **AUDITED) for table in audited_pair())
+    moves = f"One label moves the weights by {np.linalg.norm(first - second):.3g}"
+    intercepts = f"{INTERCEPT * first[-1]:.4f} from one table and {INTERCEPT * second[-1]:.4f}"
+    return {
+        "none": f"{moves}, and the noise is made to hide Δ = {bound:.3g}.",
+        "divided": f"{moves}, but the noise is made to hide only Δ/50 = {bound / 50:.3g}.",
+        "intercept": f"The intercept has no noise, so it is always {intercepts} from the other.",
+        "seed": "Every fit adds the same noise, so each table always gives the same output.",
+    }[flaw]
 
 
 def table(result: PrivacyResult) -> pd.DataFrame:

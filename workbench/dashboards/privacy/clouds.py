@@ -36,7 +36,8 @@ def compute(v: Values) -> PrivacyResult:
         notice=(
             f"One flipped label moves the clean weights by {np.linalg.norm(clean[0] - clean[1]):.3g}, "
             f"within Δ = {float(clouds.sensitivity):.3g}. Guessing the table from the nearer of them is "
-            f"right for {np.mean(nearer == [[0], [1]]):.0%} of these noisy models. "
+            f"right for {np.mean(nearer == [[0], [1]]):.0%} of these {nearer.size} noisy models, "
+            f"give or take {100 / nearer.size**0.5:.0f} points. "
             + shared.in_plain_words(v.epsilon, v.delta)
         ),
         check=check,

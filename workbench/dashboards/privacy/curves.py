@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import panel as pn
 import xarray as xr
 from bokeh.events import Tap
 from bokeh.models import ColorBar, CustomJSTickFormatter, LinearColorMapper, NumeralTickFormatter
 
 from workbench.dashboards.parts import charts
 from workbench.dashboards.parts.dashboard import Values
-from workbench.dashboards.privacy.shared import EPSILONS, METRICS, PrivacyResult
+from workbench.dashboards.privacy.shared import EPSILONS, PrivacyResult, score_name
 from workbench.plots.geometry import log_edges
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, PINK, RED
 
@@ -29,7 +30,8 @@ class Curves:
         self._bounds = charts.source("bounds", "rate sensitivity")
         self._edge = charts.source("edge", "rate sensitivity")
         plots = self._curve_plot(), self._map_plot(), self._schedule_plot(), self._bound_plot()
-        self.view = charts.grid(*plots, narrowest=400)
+        self._grid = charts.grid(*plots, narrowest=400)
+        self.view = pn.Column(self._grid, sizing_mode="stretch_width")
 
     def _curve_plot(self) -> Any:
         self._scores = plot = charts.chart(
@@ -133,9 +135,12 @@ class Curves:
         return plot
 
     def draw(self, result: PrivacyResult) -> None:
+        self._grid.visible = result.shown is not None
+        if result.shown is None:
+            return
         v, (study, rival, steps) = result.values, result.shown
-        self._scores.title.text = f"Test {METRICS[v.metric]} against ε (simulation)"
-        self._scores.yaxis.axis_label = METRICS[v.metric]
+        self._scores.title.text = f"Test {score_name(v)} against ε (simulation)"
+        self._scores.yaxis.axis_label = score_name(v)
         charts.fill(self._rival, epsilon=rival.epsilon, mean=rival.values.mean(axis=1))
         row = study.sel(reg_lambda=v.reg_lambda)
         here = row.sel(max_learning_rate=v.max_learning_rate)
@@ -194,7 +199,7 @@ class Curves:
             shown=scores,
             sensitivity=bounds,
         )
-        beta = up + (study.beta.values[0] - lambdas[0])  # β is the data's share plus λ.
+        beta = up + (study.beta.values[0] - lambdas[0])  # β is the data's part plus λ.
         charts.fill(self._limits, reg_lambda=up, safe=1 / beta, edge=2 / beta)
         charts.set_range(self._map.x_range, across[0], across[-1])
         charts.set_range(self._map.y_range, up[0], up[-1])
@@ -207,7 +212,7 @@ class Curves:
             self._colours.update(low=min(majority, best - 0.05), high=best)
             self._ticks.code = "return Number((100 * tick).toFixed(1)) + '%'"
         self._map.title.text = {
-            "private": f"Private {METRICS[v.metric]} at ε = {v.epsilon:g} (simulation; grey: Δ overflows)",
-            "clean": f"Test {METRICS[v.metric]} with no noise (not private)",
+            "private": f"Private {score_name(v)} at ε = {v.epsilon:g} (simulation; grey: Δ overflows)",
+            "clean": f"Test {score_name(v)} with no noise (not private)",
             "sensitivity": "Sensitivity Δ (grey: it overflows)",
         }[v.shade]

@@ -18,6 +18,14 @@ from workbench.dashboards.parts.downloads import download
 from workbench.dashboards.parts.picking import FileButton
 from workbench.dashboards.parts.settings import BUTTON
 from workbench.dashboards.privacy import shared
+from workbench.dashboards.privacy.dataset import (
+    Data,
+    Unready,
+    counted,
+    dataset_of,
+    misfits,
+    obstacle,
+)
 from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.data import Dataset, Schema, documents
 from workbench.data.drafting import MOST_CATEGORIES
@@ -27,6 +35,7 @@ from workbench.data.schema import schema_from
 EDITED = ("classes", "numbers", "categories")
 LONGEST = 1_000_000  # Characters of a typed schema.
 MOST_WEIGHTS = 100_000
+DRAFTING = "The schema is being drafted."
 
 
 def uses(v: Values) -> set[str]:
@@ -34,30 +43,23 @@ def uses(v: Values) -> set[str]:
 
 
 def compute(v: Values) -> PrivacyResult:
-    data, counts = shared.dataset_of(v.data), shared.class_counts(v.data)
+    data = dataset_of(v.data)
     schema = data.schema
     used = {key(name) for name in (schema.target, *schema.numbers, *schema.categories)}
     left_out = ", ".join(f"“{name}”" for name in data.frame if key(name) not in used)
-    as_text = [
-        name for name in schema.numbers if column_named(data.frame, name).dtype.kind not in "biuf"
-    ]
+    remarks = [f"It leaves out {left_out:.300}."] if left_out else []
     state = (
-        "This schema is a draft, read from the rows, so a release with it is not private. Edit it until "
-        "it holds only public knowledge, and declare it."
+        "This schema is a draft, so a release with it is not private. Edit it until it holds only "
+        "public knowledge, and declare it."
         if schema.draft
-        else "This schema is declared public."
+        else "This schema is declared public. An edit makes it a draft again."
     )
     check, check_code = shared.check_on(v.data, "logistic", v.reg_lambda)
     return PrivacyResult(
         values=v,
-        shown=data,
+        shown=remarks + misfits(v.data),
         downloads=(),
-        notice=(
-            f"{state} It predicts “{schema.target}” from {schema.width:,} feature{'s' * (schema.width > 1)}."
-            + f" It leaves out {left_out:.300}." * bool(left_out)
-            + f" These numbers were read as text, so check them: {as_text!s:.300}." * bool(as_text)
-            + f" Rows with no declared class: {counts[-1]:,}." * bool(counts[-1])
-        ),
+        notice=f"{state} It predicts “{schema.target}” from {counted(schema.width, 'feature')}.",
         check=check,
         ran="",
         footnote=(
@@ -70,15 +72,15 @@ def compute(v: Values) -> PrivacyResult:
 
 
 class Editor:
-    """``on_dataset`` gets the table each time that it has a new schema."""
+    """Shows the page's data. Every change here, even one that fails, goes to ``on_data`` at once."""
 
-    def __init__(self, form: Any, on_dataset: Callable[[Dataset], None], on_busy: Any) -> None:
-        self._on_dataset, self._background = on_dataset, Background(on_busy)
-        self._frame, self._credit = pd.DataFrame(), ""
-        self._drawn: Any = None
-        self._edited: Schema | None = (
-            None  # The user's latest, which outlasts a new upload that fits it.
-        )
+    def __init__(self, form: Any, on_data: Callable[[Data], None], on_busy: Any) -> None:
+        self._form, self._on_data, self._background = form, on_data, Background(on_busy)
+        self._data: Any = None
+        # What the controls were given, by which to tell the user's changes from the page's.
+        self._given = Unready("")
+        # The user's latest schema, with its table. It outlasts an upload that has its columns.
+        self._edited: Dataset | None = None
         self._preview, self._problem = text.pane(), text.pane(margin=0)
         self._target = mui.Select(
             label="Column to predict",
@@ -87,7 +89,7 @@ class Editor:
             margin=(6, 16, 6, 0),
             css_classes=["target"],
         )
-        self._target.param.watch(self._retarget, "value")
+        self._target.param.watch(self._retargeted, "value")
         self._box = mui.TextAreaInput(
             label="Schema",
             rows=12,
@@ -97,96 +99,125 @@ class Editor:
             css_classes=["schema"],
             sx={"& textarea": {"font": "12.5px/1.4 monospace"}},
         )
-        buttons = [
-            mui.Button(label=label, on_click=partial(self._apply, draft), align="center", **BUTTON)
-            for label, draft in (("Apply as a draft", True), ("Declare all of this public", False))
-        ]
-        save = download("Schema as JSON", "schema.json", self._file)
-        load = FileButton("Upload a schema", self._take_file, self._fail, "upload-schema")
-        for button in (save, load):
+        self._box.param.watch(self._retyped, "value")
+        actions = {
+            "Declare all of this public": partial(self._apply, False),
+            "Draft anew": self._redraft,
+        }
+        buttons = [mui.Button(label=label, on_click=f, **BUTTON) for label, f in actions.items()]
+        self._save = download("Schema as JSON", "schema.json", self._file)
+        load = FileButton("Upload a schema", self._take_file, self._refuse, "upload-schema")
+        for button in (*buttons, self._save, load):
             button.param.update(align="center")
         self._schema_part = pn.Column(
-            pn.FlexBox(self._target, *buttons, save, load, align_items="center"),
+            pn.FlexBox(self._target, *buttons, self._save, load, align_items="center"),
             self._problem,
             self._box,
             sizing_mode="stretch_width",
         )
         self.view = pn.Column(self._preview, self._schema_part, form, sizing_mode="stretch_width")
 
-    def take(self, frame: pd.DataFrame | None, outgoing: Dataset) -> None:
-        """Start on an uploaded table, whose last column of few values is likeliest to be the target."""
-        self._drawn = outgoing  # A result for it may still come, and must not replace the upload.
-        self._schema_part.visible, self._preview.object = frame is not None, ""
-        if frame is not None:
-            few = (
-                n for n in frame.columns[::-1] if 2 <= frame[n][:5000].nunique() <= MOST_CATEGORIES
-            )
-            self._show_table(frame, next(few, frame.columns[-1]), "")
-            self._box.value = ""
-            if self._edited and _fits(self._edited, frame):
-                self._submit(partial(replace, self._edited))
-            else:
-                self._retarget()
+    def show(self, data: Data) -> None:
+        if data is self._data:
+            return
+        self._background.cancel()
+        self._data = data
+        self._given = given = data if isinstance(data, Unready) else _as_typed(dataset_of(data))
+        self._form.visible = not isinstance(data, str)
+        self._save.disabled = isinstance(data, Unready)
+        self._schema_part.visible = bool(given.target)
+        self._preview.object = text.preview(given.frame, 3) if given.target else ""
+        self._target.param.update(options=[*map(str, given.frame)], value=given.target or None)
+        self._box.param.update(value=given.typed, value_input=given.typed)
 
     def draw(self, result: PrivacyResult) -> None:
-        data = result.shown
-        if data is not self._drawn:  # Otherwise the box may hold edits that are not yet applied.
-            self._drawn, self._schema_part.visible, self._problem.object = data, True, ""
-            self._show_table(data.frame, data.schema.target, data.credit)
-            self._box.value = documents.lay_out(
-                {name: getattr(data.schema, name) for name in EDITED}
-            )
+        if result.values.data != self._data:
+            return
+        if result.shown is not None:
+            self._problem.object = text.paragraph(" ".join(result.shown), "lesson")
+        else:
+            reason = obstacle(result.values.data)
+            self._problem.object = "" if reason == DRAFTING else text.errors([reason])
 
-    def _show_table(self, frame: pd.DataFrame, target: str, credit: str) -> None:
-        self._frame, self._credit, self._preview.object = frame, credit, text.preview(frame, 3)
-        names = [str(name) for name in frame]
-        self._shown_target = next(name for name in names if key(name) == key(target))
-        self._target.param.update(options=names, value=self._shown_target)
-
-    def _retarget(self, event: Any = None) -> None:
-        if event is None or event.new != self._shown_target:
-            self._shown_target = self._target.value
-            self._submit(partial(Schema.infer, self._frame, self._shown_target))
-
-    def _apply(self, draft: bool, _: Any) -> None:
-        self._submit(
-            partial(_typed_schema, self._box.value, self._shown_target, draft), edited=True
+    def take(self, frame: pd.DataFrame | None) -> None:
+        """Start on an uploaded table, whose last column of few values is likeliest to be the target."""
+        if frame is None:
+            return self._on_data(Unready("The last file that was uploaded could not be read."))
+        few = (n for n in frame.columns[::-1] if 2 <= frame[n][:5000].nunique() <= MOST_CATEGORIES)
+        target, kept = str(next(few, frame.columns[-1])), self._edited
+        self._draft(
+            Unready(DRAFTING, frame, target=target),
+            lambda: _carried_over(kept, frame) or Schema.infer(frame, target),
         )
 
+    def _retargeted(self, event: Any) -> None:
+        if event.new and event.new != self._given.target:
+            self._redraft(event)
+
+    def _redraft(self, _: Any) -> None:
+        self._edited = None
+        state = replace(self._given, reason=DRAFTING, target=self._target.value, typed="")
+        self._draft(state, partial(Schema.infer, state.frame, state.target))
+
+    def _draft(self, state: Unready, make: Callable[[], Schema]) -> None:
+        """A draft reads every row, so it is made in the background. Meanwhile there is no schema."""
+        self._on_data(state)
+        self._background.submit(lambda: partial(self._on_data, _attempt(state, make)))
+
+    def _retyped(self, event: Any) -> None:
+        if event.new != self._given.typed:
+            self._apply(True, event)
+
+    def _apply(self, draft: bool, _: Any) -> None:
+        self._edit(partial(_typed_schema, self._box.value, self._given.target, draft))
+
     def _take_file(self, name: str, content: bytes) -> None:
-        self._submit(partial(Schema.load, io.BytesIO(content)), edited=True)
+        self._edit(partial(Schema.load, io.BytesIO(content)))
 
-    def _fail(self, sentence: str) -> None:
-        self._problem.object = text.errors([sentence])
+    def _refuse(self, sentence: str) -> None:
+        self._on_data(replace(self._given, reason=sentence))
 
-    def _submit(self, make: Callable[[], Schema], *, edited: bool = False) -> None:
-        frame, credit = self._frame, self._credit
-
-        def attempt() -> Callable[[], None]:
-            try:
-                dataset = Dataset(frame, schema := make(), credit)
-                if (weights := schema.width * len(schema.classes)) > MOST_WEIGHTS:
-                    raise ValueError(
-                        f"That makes {weights:,} weights, and a page takes {MOST_WEIGHTS:,}. Use "
-                        "fewer columns."
-                    )
-                schema.encode(frame[:1])
-            except Exception as error:
-                return partial(self._fail, explain(error))
-            self._edited = schema if edited else self._edited
-            return partial(self._on_dataset, dataset)
-
-        self._background.submit(attempt)
+    def _edit(self, make: Callable[[], Schema]) -> None:
+        data = _attempt(replace(self._given, typed=self._box.value), make)
+        if isinstance(data, Dataset):
+            self._edited = data
+        self._on_data(data)
 
     def _file(self) -> bytes:
-        return documents.as_text("schema", asdict(self._drawn.schema)).encode()
+        return documents.as_text("schema", asdict(dataset_of(self._data).schema)).encode()
 
 
-def _fits(schema: Schema, frame: pd.DataFrame) -> bool:
+def _as_typed(data: Dataset) -> Unready:
+    """A table and its schema, as the controls hold them."""
+    typed = documents.lay_out({name: getattr(data.schema, name) for name in EDITED})
+    target = str(column_named(data.frame, data.schema.target).name)
+    return Unready("", data.frame, data.credit, target, typed)
+
+
+def _attempt(state: Unready, make: Callable[[], Schema]) -> Dataset | Unready:
     try:
-        return bool((schema.encode(frame[:100])[1] >= 0).any())
+        schema = make()
+        if (weights := schema.width * len(schema.classes)) > MOST_WEIGHTS:
+            raise ValueError(
+                f"That makes {weights:,} weights, and a page takes {MOST_WEIGHTS:,}. Use fewer columns."
+            )
+        schema.encode(state.frame[:1])
+    except Exception as error:
+        return replace(state, reason=explain(error))
+    return Dataset(state.frame, schema, state.credit)
+
+
+def _carried_over(edited: Dataset | None, frame: pd.DataFrame) -> Schema | None:
+    """The user's schema for a new table. If it misses anything new there, it is a draft again."""
+    if edited is None:
+        return None
+    schema = edited.schema
+    try:
+        if obstacle(data := Dataset(frame, schema, "")):
+            return replace(schema, classes=Schema.infer(frame, schema.target).classes, draft=True)
+        return schema if set(misfits(data)) <= set(misfits(edited)) else replace(schema, draft=True)
     except ValueError:
-        return False
+        return None
 
 
 def _typed_schema(typed: str, target: str, draft: bool) -> Schema:

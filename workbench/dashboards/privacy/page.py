@@ -1,5 +1,6 @@
 """/privacy: what private SGD costs, why it hides a row, whether that is true, and a model to keep."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,22 +8,22 @@ import pandas as pd
 import panel as pn
 import param
 
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Values
+from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.layout import Shelf
 from workbench.dashboards.parts.memory import forget
 from workbench.dashboards.parts.settings import Choice, Slider, Tabs, decades, evenly
 from workbench.dashboards.parts.uploads import TableUpload
 from workbench.dashboards.privacy import attack, clouds, describing, releasing, tradeoff
 from workbench.dashboards.privacy.curves import Curves
-from workbench.dashboards.privacy.shared import (
-    EPSILONS,
-    LAMBDAS,
-    METRICS,
-    RATES,
-    PrivacyResult,
-    dataset_of,
-    rare_share,
+from workbench.dashboards.privacy.dataset import (
+    Data,
+    DataChoice,
+    Unready,
+    class_counts,
+    has_rare_class,
+    obstacle,
 )
+from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES, PrivacyResult
 from workbench.data import Dataset
 
 # Each tab's module has `compute`, `uses`, which names the settings that it reads, and with plots, `table`.
@@ -40,8 +41,8 @@ class Privacy(Dashboard):
     """Bolt-on private SGD on ``data``: a built-in name, or a `wb.data.Dataset` of your own.
 
     ``view`` is "tradeoff", "neighbours", "audit", "table" or "release". The other settings are epsilon,
-    reg_lambda, max_learning_rate, delta, loss, epochs, batch_size, threshold, metric, wanted, shade,
-    flaw, method and tuning.
+    reg_lambda, max_learning_rate, delta, loss, epochs, batch_size, threshold, metric, recall_of,
+    wanted, shade, flaw, method and tuning.
     """
 
     _route, _title = "privacy", "Private SGD"
@@ -57,8 +58,8 @@ class Privacy(Dashboard):
 
     _presets: ClassVar = {
         "Few rows drown in noise": Preset(
-            "Δ falls as 1/n. With 426 training rows, one of them moves the model far more than one "
-            "of 15,000 does.",
+            "With 426 training rows, one of them can move the model over five times as far as one of "
+            "the health data's 15,000 can, and the noise must hide that.",
             data="cancer",
             epsilon=0.2,
             wanted=0.9,
@@ -80,6 +81,20 @@ class Privacy(Dashboard):
             view="audit",
             flaw="divided",
         ),
+        "Forgetting the intercept": Preset(
+            "The intercept is learnt from the rows like any other weight. Left without noise, it names "
+            "the right table every time, however small ε is.",
+            view="audit",
+            flaw="intercept",
+            epsilon=0.01,
+        ),
+        "Reusing a seed": Preset(
+            "Noise hides nothing from someone who can repeat it. With one seed the audit names the right "
+            "table every time, however small ε is.",
+            view="audit",
+            flaw="seed",
+            epsilon=0.01,
+        ),
     }
 
     view = Tabs(
@@ -92,7 +107,7 @@ class Privacy(Dashboard):
             "release": "Release",
         },
     )
-    data: Any = Choice(
+    data: Any = DataChoice(
         "Data",
         {"health": "RAND health", "cancer": "breast cancer", "wine": "wine", "blobs": "two blobs"},
         own=Dataset,
@@ -103,6 +118,7 @@ class Privacy(Dashboard):
         "Training settings", {"defaults": "defaults (look at no row)", "sliders": "the sliders"}
     )
     metric: Any = Choice("Score", METRICS)
+    recall_of = Choice("Recall of", {"rarer": "the rarer class", "commoner": "the commoner class"})
     epsilon = Slider(1.0, "Privacy budget ε", EPSILONS)
     reg_lambda = Slider(0.01, "Regularisation λ", LAMBDAS)
     max_learning_rate = Slider(0.2, "Learning-rate bound", RATES)
@@ -119,8 +135,10 @@ class Privacy(Dashboard):
 
     @param.depends("data", watch=True)
     def _suit_the_data(self) -> None:
+        if isinstance(self.data, Unready):
+            return
         forget(self.data)
-        self.metric = "auc" if rare_share(self.data) else "accuracy"
+        self.metric = "auc" if has_rare_class(class_counts(self.data)) else "accuracy"
         self.wanted = WANTED[self.data] if isinstance(self.data, str) else 0.8
 
     def _unused(self) -> set[str]:
@@ -128,7 +146,30 @@ class Privacy(Dashboard):
 
     @classmethod
     def _compute(cls, values: Values) -> PrivacyResult:
-        return TABS[values.view].compute(values)
+        tab = TABS[values.view]
+        if "data" not in tab.uses(values) or not (reason := obstacle(values.data)):
+            return tab.compute(values)
+        # The table's own tab gives the reason beside the controls that mend it.
+        more = "" if tab is describing else f" {reason} See Table and schema."
+        return PrivacyResult(
+            values=values,
+            shown=None,
+            notice=f"There is nothing to train on yet.{more}",
+            check=None,
+            ran="",
+            footnote="",
+            code="# There is nothing to run yet.",
+            downloads=(),
+        )
+
+    def _verdict_line(self, result: Result) -> str:
+        # A blank keeps its height, or an edit would move the button on which the user is clicking.
+        return "&nbsp;" if result.check is None else super()._verdict_line(result)
+
+    def _show(self, result: Any, problems: list[str]) -> None:
+        if result is not None and result.values.view == "release":
+            result = replace(result, code=self._tab("release").trial.code(result.code))
+        super()._show(result, problems)
 
     def _table(self, result: PrivacyResult) -> pd.DataFrame:
         return TABS[result.values.view].table(result)
@@ -148,13 +189,15 @@ class Privacy(Dashboard):
                 "neighbours": clouds.Clouds,
                 "audit": attack.Attack,
                 "table": lambda: describing.Editor(self._upload.form, self._use, self._show_busy),
-                "release": lambda: releasing.Desk(self._values, self._show_busy),
+                "release": lambda: releasing.Desk(self._values, self._refresh, self._show_busy),
             }[view]()
         return self._tabs[view]
 
     def _show_settings(self) -> None:
         super()._show_settings()
         self._open.bring_forward(self._tab(self.view).view)
+        if "table" in self._tabs:
+            self._tabs["table"].show(self.data)
 
     def _draw(self, result: PrivacyResult) -> None:
         self._tab(result.values.view).draw(result)
@@ -162,10 +205,10 @@ class Privacy(Dashboard):
     def _take(self, frame: pd.DataFrame | None) -> None:
         # The estimator's λ, and about the rate that it would pick, suit one-hot tables better.
         self._choose_all({"view": "table", "reg_lambda": 0.001, "max_learning_rate": 0.1})
-        self._tab("table").take(frame, dataset_of(self.data))
+        self._tab("table").take(frame)
 
-    def _use(self, dataset: Dataset) -> None:
-        self._choose_all({"data": dataset})
+    def _use(self, data: Data) -> None:
+        self._choose_all({"data": data})
 
     def _pick_cell(self, rate: float, reg_lambda: float) -> None:
         if rate > 0 and reg_lambda > 0:

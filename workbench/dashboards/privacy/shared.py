@@ -1,4 +1,4 @@
-"""What the tabs share: the sliders' stops, the data, the gradient check, and lines of printed code."""
+"""What the tabs share: the sliders' stops, the gradient check, and lines of printed code."""
 
 import math
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from workbench.checks.report import Report
 from workbench.dashboards.parts.dashboard import Result, Values
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import decades
+from workbench.dashboards.privacy.dataset import class_counts, classes_of, dataset_of, rarest
 from workbench.data import Dataset
-from workbench.data.matching import column_named, positions
 
 EPSILONS = decades(-2, 2, (1, 1.5, 2, 3, 5, 7))
 LAMBDAS = decades(-5, 0)
@@ -25,38 +25,15 @@ METRICS = {
     "auc": "AUC",
 }
 TRAINING = {"reg_lambda", "max_learning_rate", "loss", "epochs", "batch_size"}
-RARE = 0.2  # A class is rare below this share, when there are two.
 IMPORTS = "import numpy as np\nimport workbench as wb"
 
 
 @dataclass(frozen=True, kw_only=True)
 class PrivacyResult(Result):
     values: Values
-    shown: Any  # What the open tab draws.
+    shown: Any  # What the open tab draws, or None if it has no table to work on.
+    check: Any  # None likewise.
     checked: str = "The training loss's gradient"
-
-
-_built_in = remember(lambda name: wb.data.load(name))
-
-
-def dataset_of(data: str | Dataset) -> Dataset:
-    return _built_in(data) if isinstance(data, str) else data
-
-
-@remember
-def class_counts(data: str | Dataset) -> np.ndarray:
-    """How many rows each class has, and last how many have none."""
-    frame, schema = dataset_of(data).frame, dataset_of(data).schema
-    labels = positions(column_named(frame, schema.target), schema.classes)
-    return np.roll(np.bincount(labels + 1, minlength=len(schema.classes) + 1), -1)
-
-
-def rare_share(data: str | Dataset) -> float:
-    """The share of the rarest class, if that is so small that accuracy misleads. Otherwise 0."""
-    counts = class_counts(data)[:-1]
-    present = counts[counts > 0]
-    share = present.min() / present.sum() if len(present) else 0
-    return float(share) if share * len(present) < 2 * RARE else 0.0
 
 
 def training(v: Values) -> dict[str, Any]:
@@ -64,7 +41,22 @@ def training(v: Values) -> dict[str, Any]:
 
 
 def has_threshold(v: Values) -> bool:
-    return v.loss == "logistic" and len(dataset_of(v.data).schema.classes) == 2
+    return v.loss == "logistic" and len(classes_of(v.data)) == 2
+
+
+def recalled(v: Values) -> int | None:
+    """The class whose recall is the score, where that is of one class."""
+    if v.metric != "recall" or len(classes_of(v.data)) != 2:
+        return None
+    rarer = rarest(class_counts(v.data))
+    return rarer if v.recall_of == "rarer" else 1 - rarer
+
+
+def score_name(v: Values) -> str:
+    if (k := recalled(v)) is not None:
+        return f"recall of “{classes_of(v.data)[k]!s:.40}”"
+    is_mean = v.metric in ("recall", "auc") and len(classes_of(v.data)) > 2
+    return f"mean {METRICS[v.metric]} over the classes" if is_mean else METRICS[v.metric]
 
 
 def keywords(options: dict[str, Any]) -> str:
@@ -118,10 +110,8 @@ def loading(data: str | Dataset) -> str:
 def in_plain_words(epsilon: float, delta: float) -> str:
     """No test has TPR > e^ε·FPR + δ, or the same with the tables swapped. This is the best one's luck."""
     chance = math.ceil(1000 * (delta + (1 - delta) * expit(epsilon))) / 10
-    return (
-        f"At ε = {epsilon:g}{f' and δ = {delta:g}' * bool(delta)}, from even odds, a guess about one "
-        f"row is right at most {chance:g}% of the time."
-    )
+    budget = f"ε = {epsilon:g} and δ = {delta:g}" if delta else f"ε = {epsilon:g}"
+    return f"At {budget}, from even odds, a guess about one row is right at most {chance:g}% of the time."
 
 
 def credit(data: str | Dataset) -> str:

@@ -1,4 +1,4 @@
-"""The first tab's numbers and words: what each ε costs, and which settings need the least noise."""
+"""The first tab's numbers: what each ε costs, and which settings need the least noise."""
 
 import time
 from typing import Any
@@ -14,6 +14,15 @@ from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import decades
 from workbench.dashboards.privacy import shared
+from workbench.dashboards.privacy.advice import notice
+from workbench.dashboards.privacy.dataset import (
+    class_counts,
+    classes_of,
+    counted,
+    dataset_of,
+    misfits,
+    rarest,
+)
 from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES, PrivacyResult
 from workbench.data import Dataset
 from workbench.studies.metrics import evaluate
@@ -22,22 +31,44 @@ RIVAL_EPSILONS = decades(-2, 2)
 RIVAL_DELTA = 1e-5  # Noisy gradients have no form for δ = 0.
 MOST_TEST_ROWS = 6000
 MOST_WORK = 1e8  # In visits to a weight, for one model. That is some ten seconds for the map's 132.
+# How the printed code scores the rival, with many classes and with two.
+MEAN_RECALL = """guess = rival.predict(X_test)
+    score = metrics.recall_score(y_test, guess, labels=np.unique(y_test), average="macro")"""
+SCORERS = {
+    "accuracy": "score = rival.score(X_test, y_test)",
+    "balanced_accuracy": MEAN_RECALL,
+    "recall": MEAN_RECALL,
+    "auc": """z = rival.decision_function(X_test)
+    odds = {k: z[:, k] - np.logaddexp.reduce(np.delete(z, k, 1), 1) for k in np.unique(y_test)}
+    score = np.mean([metrics.roc_auc_score(y_test == k, odds[k]) for k in odds])""",
+}
+BINARY_SCORERS = {
+    "recall": "score = metrics.recall_score(y_test, rival.predict(X_test))",
+    "auc": "score = metrics.roc_auc_score(y_test, rival.decision_function(X_test))",
+}
 
 
 def uses(v: Values) -> set[str]:
-    always = {"data", "metric", "epsilon", "delta", "wanted", "shade"} | shared.TRAINING
-    return always | ({"threshold"} if shared.has_threshold(v) and v.metric != "auc" else set())
+    used = {"data", "metric", "epsilon", "delta", "wanted", "shade"} | shared.TRAINING
+    if shared.has_threshold(v) and v.metric != "auc":
+        used.add("threshold")
+    if v.metric == "recall" and len(classes_of(v.data)) == 2:
+        used.add("recall_of")
+    return used
 
 
 def compute(v: Values) -> PrivacyResult:
-    schema, labelled = shared.dataset_of(v.data).schema, int(shared.class_counts(v.data)[:-1].sum())
+    schema, labelled = dataset_of(v.data).schema, int(class_counts(v.data).sum())
     classes, test_rows = len(schema.classes), min(-(-labelled // 4), MOST_TEST_ROWS)
     rows, threshold = labelled - test_rows, v.threshold if "threshold" in uses(v) else 0.5
+    # A study's recall and threshold are those of label 1, so for the other class the labels swap.
+    if swapped := shared.recalled(v) == 0:
+        threshold = round(1 - threshold, 12)
     # A row costs about as much as 20 more weights, and more classes cost more to score as well.
     cost = (schema.width + 20) * (classes if classes > 2 else 1)
     seeds = int(np.clip(2e6 // max(1, rows * cost), 1, 8))
     check, check_code = shared.check_on(v.data, v.loss, v.reg_lambda)
-    code = _code(v, test_rows, threshold, seeds, check_code)
+    code = _code(v, test_rows, swapped, threshold, seeds, check_code)
     if rows * cost * max(v.epochs, 5) + test_rows * (classes - 2) * 5000 > MOST_WORK:
         raise ValueError(
             f"A sweep over {rows:,} rows of {schema.width:,} features and {classes} classes is too "
@@ -46,6 +77,12 @@ def compute(v: Values) -> PrivacyResult:
     if labelled < 20:
         raise ValueError(
             f"Only {labelled} rows have one of the schema's classes. A study needs 20."
+        )
+    if not np.ptp(_split(v.data, test_rows, swapped)[3]):
+        k = rarest(counts := class_counts(v.data))
+        raise ValueError(
+            f"The test rows are all of one class, since “{schema.classes[k]}” has only "
+            f"{counted(counts[k], 'row')}. Any score would mislead. Use a table with more of them."
         )
 
     # One study covers every stop of three sliders, so moving them only looks up its results.
@@ -57,23 +94,30 @@ def compute(v: Values) -> PrivacyResult:
             (RATES, v.max_learning_rate),
         ]
     ]
-    options = (v.delta, v.loss, v.epochs, v.batch_size, threshold, v.metric)
-    study, seconds = _study(v.data, test_rows, *axes, *options)
-    rival = _rival(v.data, test_rows, v.delta or RIVAL_DELTA, threshold, seeds)[v.metric]
+    # One class's recall means little without the other's, which balanced accuracy gives.
+    metrics = (v.metric,) if shared.recalled(v) is None else ("recall", "balanced_accuracy")
+    options = (v.delta, v.loss, v.epochs, v.batch_size, threshold, metrics)
+    study, seconds = _study(v.data, test_rows, swapped, *axes, *options)
+    rival = _rival(v.data, test_rows, swapped, v.delta or RIVAL_DELTA, threshold, seeds)[v.metric]
     plan = {name: getattr(v, name) for name in ("batch_size", "epochs", "max_learning_rate")}
     steps = wb.privacy.step_sizes(
         shared.make_loss(v.loss, v.reg_lambda, classes), n_samples=rows, **plan
     )
+    notes = [notice(study, v), *misfits(v.data)]
+    if unlabelled := len(dataset_of(v.data).frame) - labelled:
+        notes.append(f"The scores leave out {counted(unlabelled, 'row')} of no class.")
+    remarks = [study.note, shared.in_plain_words(v.epsilon, v.delta)]
+    if "threshold" in uses(v):
+        remarks.append(f"The threshold is on the probability of “{schema.classes[1]}”.")
     return PrivacyResult(
         values=v,
         shown=(study, rival, steps),
-        notice=_notice(study, v),
+        notice=" ".join(notes),
         check=check,
         ran=f"{study.sensitivity.size} models trained on {rows:,} rows in {seconds:.1f} s.",
         footnote=(
-            f"{study.note} {shared.in_plain_words(v.epsilon, v.delta)} The rival, noisy gradients, has "
-            f"its default settings and δ = {v.delta or RIVAL_DELTA:g}, and is the mean of {seeds} "
-            f"run{'s' * (seeds > 1)}.{shared.credit(v.data)}"
+            f"{' '.join(remarks)} The rival, noisy gradients, has its default settings and δ = "
+            f"{v.delta or RIVAL_DELTA:g}, and is the mean of {counted(seeds, 'run')}.{shared.credit(v.data)}"
         ),
         code=code,
     )
@@ -84,38 +128,44 @@ def table(result: PrivacyResult) -> pd.DataFrame:
     summary = study.mean("draw", skipna=False).assign(
         {f"{metric}_sd": study[metric].std("draw", skipna=False)}
     )
-    return summary.to_dataframe().reset_index().assign(note="simulation")
+    score = shared.score_name(result.values)
+    return summary.to_dataframe().reset_index().assign(score=score, note="simulation")
 
 
 @remember
-def _split(data: str | Dataset, test_rows: int) -> list[np.ndarray]:
-    X, y = shared.dataset_of(data).schema.encode(shared.dataset_of(data).frame)
+def _split(data: str | Dataset, test_rows: int, swapped: bool) -> list[np.ndarray]:
+    X, y = dataset_of(data).schema.encode(dataset_of(data).frame)
     X, y = X[y >= 0], y[y >= 0]
     strata = y if _can_stratify(data, test_rows) else None
-    return train_test_split(X, y, test_size=test_rows, stratify=strata, random_state=0)
+    X, X_test, y, y_test = train_test_split(
+        X, y, test_size=test_rows, stratify=strata, random_state=0
+    )
+    return [X, X_test, 1 - y, 1 - y_test] if swapped else [X, X_test, y, y_test]
 
 
 def _can_stratify(data: str | Dataset, test_rows: int) -> bool:
-    counts = shared.class_counts(data)[:-1]
+    counts = class_counts(data)
     return 1 not in counts and len(counts) <= test_rows
 
 
 @remember
-def _study(data: str | Dataset, test_rows: int, *settings: Any) -> tuple[xr.Dataset, float]:
-    X, X_test, y, y_test = _split(data, test_rows)
+def _study(
+    data: str | Dataset, test_rows: int, swapped: bool, *settings: Any
+) -> tuple[xr.Dataset, float]:
+    X, X_test, y, y_test = _split(data, test_rows, swapped)
     names = "epsilon reg_lambda max_learning_rate delta loss epochs batch_size threshold metrics"
     options = dict(zip(names.split(), settings, strict=True))
-    classes, began = range(len(shared.dataset_of(data).schema.classes)), time.perf_counter()
+    classes, began = range(len(classes_of(data))), time.perf_counter()
     study = wb.privacy_tradeoff(X, y, X_test, y_test, **options, classes=classes, backend="fused")
     return study, time.perf_counter() - began
 
 
 @remember
 def _rival(
-    data: str | Dataset, test_rows: int, delta: float, threshold: float, seeds: int
+    data: str | Dataset, test_rows: int, swapped: bool, delta: float, threshold: float, seeds: int
 ) -> xr.Dataset:
-    X, X_test, y, y_test = _split(data, test_rows)
-    classes, scores = range(len(shared.dataset_of(data).schema.classes)), {}
+    X, X_test, y, y_test = _split(data, test_rows, swapped)
+    classes, scores = range(len(classes_of(data))), {}
 
     def fit(point: tuple[float, int]) -> None:
         model = wb.privacy.NoisyGradientClassifier(
@@ -128,73 +178,36 @@ def _rival(
     run_in_threads(
         fit, points := [(epsilon, seed) for epsilon in RIVAL_EPSILONS for seed in range(seeds)]
     )
-    metrics = list(METRICS) if np.ptp(y_test) else ["accuracy"]
-    found = evaluate(np.array([scores[point] for point in points]), y_test, metrics)
-    variables = {name: (("epsilon", "seed"), found[name].reshape(-1, seeds)) for name in metrics}
+    found = evaluate(np.array([scores[point] for point in points]), y_test, list(METRICS))
+    variables = {name: (("epsilon", "seed"), found[name].reshape(-1, seeds)) for name in METRICS}
     return xr.Dataset(variables, {"epsilon": list(RIVAL_EPSILONS)})
 
 
-def _notice(study: xr.Dataset, v: Values) -> str:
-    here = study.sel(reg_lambda=v.reg_lambda, max_learning_rate=v.max_learning_rate)
-    epsilons, means = study.epsilon.values, here[v.metric].values.mean(axis=1)
-    edge, bound = 2 / float(here.beta), float(here.sensitivity)
-    clean, majority = float(here[f"clean_{v.metric}"]), float(here[f"baseline_{v.metric}"])
-    if np.isnan(score := means[epsilons == v.epsilon].item()):
-        return (
-            f"No private model exists here: steps of {v.max_learning_rate:g} are so far past "
-            f"2/β = {edge:.3g} that Δ overflows. Lower the learning-rate bound, or raise λ."
-        )
-    if rare := shared.rare_share(v.data):
-        counts = shared.class_counts(v.data)[:-1]
-        advice = (
-            f"Accuracy misleads here: one class has just {rare:.1%} of the rows, so a model that learns "
-            f"nothing is {counts.max() / counts.sum():.1%} accurate. Judge by AUC or recall."
-        )
-    elif min(v.max_learning_rate, 1 / v.reg_lambda) > edge and clean - score > 0.01:
-        advice = (
-            f"Steps past 2/β = {edge:.3g} drive neighbours apart, and Δ has grown to {bound:.3g}."
-        )
-    elif clean - majority < 0.01:
-        advice = "Even with no noise it learns next to nothing. Try longer steps or a smaller λ."
-    elif clean - score > (clean - majority) / 3:
-        advice = (
-            f"The noise drowns the model. Smaller steps or a larger λ shrink Δ from {bound:.3g}."
-        )
-    elif clean - score > (clean - majority) / 10:
-        advice = f"One row can move the weights by Δ = {bound:.3g}, and hiding that has a price."
-    else:
-        advice = f"One row can move the weights by only Δ = {bound:.3g}, so little noise hides it."
-    anywhere = (study[v.metric].values.mean(axis=-1) >= v.wanted).any(axis=(1, 2))
-    yours, best = (
-        f"ε = {epsilons[ok][0]:g}" if ok.any() else "" for ok in (means >= v.wanted, anywhere)
+def _code(
+    v: Values, test_rows: int, swapped: bool, threshold: float, seeds: int, check_code: str
+) -> str:
+    strata, classes = "y" if _can_stratify(v.data, test_rows) else None, classes_of(v.data)
+    swap = (
+        f"\ny, y_test = 1 - y, 1 - y_test  # For the recall of {classes[0]!r}." if swapped else ""
     )
-    needed = (
-        f"A mean of {v.wanted:.0%} takes {yours or 'other settings'}"
-        + f", or {best} at the map's best spot" * (best != yours and bool(yours))
-        + f", and then {best}" * (not yours)
-        if best
-        else f"No setting reaches {v.wanted:.0%}"
-    )
-    return (
-        f"At ε = {v.epsilon:g} the private model's {METRICS[v.metric]} is {score:.1%}, against "
-        f"{clean:.1%} with no noise and {majority:.1%} for the majority class. {advice} {needed}."
-    )
-
-
-def _code(v: Values, test_rows: int, threshold: float, seeds: int, check_code: str) -> str:
-    strata = "y" if _can_stratify(v.data, test_rows) else None
-    return f"""from sklearn.model_selection import train_test_split
+    scorers = SCORERS if len(classes) > 2 else SCORERS | BINARY_SCORERS
+    return f"""from sklearn import metrics
+from sklearn.model_selection import train_test_split
 {shared.IMPORTS}
 
 {shared.loading(v.data)}
 {check_code}
 X, y = X[y >= 0], y[y >= 0]
-X, X_test, y, y_test = train_test_split(X, y, test_size={test_rows}, stratify={strata}, random_state=0)
+X, X_test, y, y_test = train_test_split(X, y, test_size={test_rows}, stratify={strata}, random_state=0){swap}
 common = dict(classes=range(len(schema.classes)), threshold={threshold})
 study = wb.privacy_tradeoff(  # Lists of ε, λ and rates give the curve and the map.
     X, y, X_test, y_test, epsilon={v.epsilon}, delta={v.delta}, metrics=[{v.metric!r}], **common,
     {shared.keywords(shared.training(v))},
 )
 rival = wb.privacy.NoisyGradientClassifier(epsilon={v.epsilon}, delta={v.delta or RIVAL_DELTA}, **common)
-accuracies = [rival.set_params(random_state=k).fit(X, y).score(X_test, y_test) for k in range({seeds})]
-print(study.{v.metric}.mean().item(), study.sensitivity.item(), np.mean(accuracies), check)"""
+rival_scores = []
+for seed in range({seeds}):
+    rival.set_params(random_state=seed).fit(X, y)
+    {scorers[v.metric]}
+    rival_scores.append(score)
+print(study.{v.metric}.mean().item(), study.sensitivity.item(), np.mean(rival_scores), check)"""

@@ -1,0 +1,157 @@
+"""The one table that every tab works on, and how well its schema fits it.
+
+The page's ``data`` setting is the only owner of that table. An upload or an edit that fails replaces
+it too, with an `Unready`, so that no tab can go on with an earlier table behind the user's back.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+import workbench as wb
+from workbench.dashboards.parts.memory import remember
+from workbench.dashboards.parts.settings import Choice
+from workbench.data import Dataset, Schema
+from workbench.data.matching import column_named, number, positions
+
+
+@dataclass(frozen=True, eq=False)
+class Unready:
+    """What the user has so far, where that makes no `Dataset`, and the reason."""
+
+    reason: str
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    credit: str = field(default="", repr=False)
+    target: str = field(default="", repr=False)
+    typed: str = field(default="", repr=False)
+
+
+Data: TypeAlias = str | Dataset | Unready
+
+
+class DataChoice(Choice):
+    __slots__ = ()
+
+    def _validate_value(self, value: Any, allow_None: bool) -> None:
+        if not isinstance(value, Unready):
+            super()._validate_value(value, allow_None)
+
+
+@remember
+def _built_in(name: str) -> Dataset:
+    data = wb.data.load(name)
+    data.frame.attrs |= {"name": name, "code": f"wb.data.load({name!r}).frame"}
+    return data
+
+
+def dataset_of(data: str | Dataset) -> Dataset:
+    return _built_in(data) if isinstance(data, str) else data
+
+
+def classes_of(data: Data) -> list[Any]:
+    return [] if isinstance(data, Unready) else list(dataset_of(data).schema.classes)
+
+
+def name_of(frame: pd.DataFrame) -> str:
+    return f"“{frame.attrs['name']!s:.80}”" if "name" in frame.attrs else "your table"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+@remember
+def class_counts(data: str | Dataset) -> np.ndarray:
+    """How many rows each class has."""
+    frame, schema = dataset_of(data).frame, dataset_of(data).schema
+    labels = positions(column_named(frame, schema.target), schema.classes)
+    return np.bincount(labels[labels >= 0], minlength=len(schema.classes))
+
+
+def rarest(counts: np.ndarray) -> int:
+    """The class with the fewest rows, of those that have any. The last wins a tie."""
+    return int(np.flatnonzero(counts == counts[counts > 0].min())[-1])
+
+
+def has_rare_class(counts: np.ndarray) -> bool:
+    """Whether accuracy misleads: with two classes, where one has under a fifth of the rows."""
+    present = counts[counts > 0]
+    return len(present) > 1 and present.min() < 0.4 * present.mean()
+
+
+def obstacle(data: Data) -> str:
+    """Why nothing can be learnt from this, or ""."""
+    if isinstance(data, Unready):
+        return data.reason
+    if np.count_nonzero(counts := class_counts(data)) > 1:
+        return ""
+    frame, schema = dataset_of(data).frame, dataset_of(data).schema
+    labels = column_named(frame, schema.target)
+    found = ", ".join(f"“{label}”" for label in labels.value_counts().index[:5])
+    return (
+        f"No row has the class “{schema.classes[counts.argmin()]}”, and a model needs rows of two "
+        f"classes. The column “{schema.target}” holds {found or 'nothing':.200}. Correct the table, or "
+        "the schema's classes."
+    )
+
+
+def strangers(column: pd.Series, known: np.ndarray) -> pd.Series:
+    """The cells that hold something, and yet are not ``known``."""
+    cells = column[~known & column.notna().to_numpy()].astype(str)
+    return cells[cells.str.strip() != ""]
+
+
+def feature_misfits(frame: pd.DataFrame, schema: Schema) -> list[str]:
+    """Sentences on what the encoding would lose without a word."""
+    unknown, clipped = {}, []
+    for name, (low, high) in schema.numbers.items():
+        column = column_named(frame, name)
+        x = column if column.dtype.kind in "biuf" else column.astype(object).map(number)
+        if column.dtype.kind not in "mM":
+            unknown[name] = strangers(column, x.notna().to_numpy())
+        if ((x < low) | (x > high)).sum() > len(x) / 2:
+            clipped.append(f"“{name}”")
+    for name, values in schema.categories.items():
+        column = column_named(frame, name)
+        unknown[name] = strangers(column, positions(column, values) >= 0)
+    places = [
+        f"{len(cells):,} in “{name}”, such as “{cells.iloc[0]:.40}”"
+        for name, cells in sorted(unknown.items(), key=lambda pair: -len(pair[1]))
+        if len(cells)
+    ]
+    lists = {
+        "Cells that the schema does not know count as missing": places,
+        "Most numbers are outside their range, and are clipped, in": clipped,
+    }
+    return [f"{words}: {_some(found)}." for words, found in lists.items() if found]
+
+
+@remember
+def misfits(data: str | Dataset) -> list[str]:
+    """Sentences on the labels and features of a table that its schema does not describe."""
+    frame, schema, counts = dataset_of(data).frame, dataset_of(data).schema, class_counts(data)
+    labels, found = column_named(frame, schema.target), []
+    if len(odd := strangers(labels, positions(labels, schema.classes) >= 0)):
+        found.append(
+            f"Nothing is learnt from {counted(len(odd), 'row')} whose label is not one of the "
+            f"schema's classes, such as “{odd.iloc[0]:.40}”."
+        )
+    if empty := [f"“{schema.classes[k]}”" for k in np.flatnonzero(counts == 0)]:
+        found.append(f"No row has the class {_some(empty)}.")
+    return found + feature_misfits(frame, schema)
+
+
+def census(data: str | Dataset) -> str:
+    """The table's name, and how many rows of each class it has."""
+    frame, counts = dataset_of(data).frame, class_counts(data)
+    parts = [f"{n:,} of “{name}”" for name, n in zip(classes_of(data), counts, strict=True)]
+    if unlabelled := len(frame) - counts.sum():
+        parts.insert(0, f"{unlabelled:,} of no class")
+    return f"{name_of(frame)}, with {counted(len(frame), 'row')}: {_some(parts)}"
+
+
+def _some(items: list[str], most: int = 6) -> str:
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return "; ".join([*items[:most], *rest])
