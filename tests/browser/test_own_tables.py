@@ -37,7 +37,7 @@ def test_from_a_table_to_a_lambda_and_a_transformed_table(page, site, rng):
     press(page, "Plots")
     assert plotted(page, "curves", "x")[-1] == pytest.approx(time.max())
 
-    saved = pd.read_csv(download(page, "Transformed table as CSV"))
+    saved = pd.read_csv(download(page, "Transformed table as CSV"), sep=";", decimal=",")
     np.testing.assert_allclose(saved.iloc[:, 3], scipy.special.boxcox(time, fit.lambda1), rtol=1e-5)
     assert (saved[HOSTILE] == "'=1+1").all()
     assert page.title() != "run"
@@ -61,9 +61,13 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     assert plotted(page, "curve", "mean")[-1] > 0.8
 
     press(page, "Release")
-    for count in (1, 2):
-        press(page, "Release a model")
-        page.get_by_text(f"{count}, with ε = {count} and").wait_for()
+    button = page.get_by_role("button", name="Release a model")
+    button.dblclick()
+    page.get_by_text("1, with ε = 1 and").wait_for()
+    assert button.is_disabled()
+    page.get_by_role("checkbox", name="Spend this ε again").click()
+    button.dblclick(delay=60)
+    page.get_by_text("“model-2.json”").wait_for()
     assert "only of this visit" in page.locator(".ledger p").inner_text()
     path = download(page, "model-1.json")
     model = wb.privacy.load_model(path)
@@ -72,29 +76,43 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     assert b"Rare" not in path.read_bytes()
     assert np.mean(model.predict(new) == new.blob) > 0.8
     assert page.locator("img[src=x]").count() == 0
+    assert "2, with ε = 2 and" in page.locator(".ledger p").inner_text()
 
-    colleague = visit(page.context.new_page(), f"{site}privacy?view=release")
-    upload(colleague, path.read_bytes()[:-40], "upload-model")
-    assert "damaged" in colleague.get_by_role("alert").inner_text()
-    upload(colleague, path.read_bytes(), "upload-model")
-    upload(colleague, new.drop(columns="blob").to_csv(index=False), "upload-rows")
-    predictions = pd.read_csv(download(colleague, "Predictions as CSV"))
-    assert predictions.prediction.tolist() == model.predict(new).tolist()
+    press(page, "Table and schema")
+    box.fill(box.input_value().replace('"x1"', '"x1", "x3"'))
+    press(page, "Release")
+    page.get_by_text("nothing to train on yet. Line 4 of the schema").wait_for()
+    assert button.is_disabled()
+
+    # With no table of its own the page is as a colleague's, who has only the file.
+    upload(page, path.read_bytes()[:-40], "upload-model")
+    page.get_by_role("alert").get_by_text("damaged").wait_for()
+    upload(page, path.read_bytes(), "upload-model")
+    rows = new.drop(columns="blob").assign(phone="+447700900123", size="1.10")
+    upload(page, rows.to_parquet(), "upload-rows")
+    saved = pd.read_csv(download(page, "Predictions as CSV"), dtype=str)
+    assert saved.prediction.tolist() == model.predict(new).tolist()
+    assert saved[["phone", "size"]].equals(rows[["phone", "size"]])
 
 
-def test_subtotals_are_left_out_as_the_message_says(page, site):
+def test_every_way_to_upload_on_one_page(page, site, tmp_path):
+    visit(page, f"{site}box-cox")
+    subtotals_are_left_out_as_the_message_says(page)
+    a_file_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, tmp_path)
+    every_file_that_is_picked_arrives(page, tmp_path)
+    a_file_can_be_dropped_on_the_button(page)
+
+
+def subtotals_are_left_out_as_the_message_says(page):
     shops = [f"{shop},{k}\n" for shop in "AB" for k in (1, 2, 4, 8)]
-    upload(
-        visit(page, f"{site}box-cox"), "".join(["shop,n\n", *shops[:4], "A Total,15\n", *shops[4:]])
-    )
+    upload(page, "".join(["shop,n\n", *shops[:4], "A Total,15\n", *shops[4:]]))
     page.get_by_role("alert").get_by_text("skip_subtotals=True").wait_for()
     page.locator(".override-skip_subtotals input").fill("True")
     page.keyboard.press("Enter")
     page.get_by_text("8 rows and 2 columns").wait_for()
 
 
-def test_an_upload_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, site, tmp_path):
-    visit(page, f"{site}box-cox")
+def a_file_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, tmp_path):
     (path := tmp_path / "big.csv").write_bytes(b"1\n" * 25_000_001)
     page.locator(".upload input").set_input_files(path)
     page.get_by_text("more than 50 MB").wait_for()
@@ -105,8 +123,8 @@ def test_an_upload_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(pa
     page.get_by_text("11,000 rows").wait_for()
 
 
-def test_every_file_that_is_picked_arrives(page, site, tmp_path):
-    picker = visit(page, f"{site}box-cox").locator(".upload input").element_handle()
+def every_file_that_is_picked_arrives(page, tmp_path):
+    picker = page.locator(".upload input").element_handle()
     # One element takes them all, as when its dialog is open while the last file is still being read.
     for rows in (7, 8):
         (path := tmp_path / "mine.csv").write_text(
@@ -121,8 +139,8 @@ def test_every_file_that_is_picked_arrives(page, site, tmp_path):
     assert picker.input_value() == ""
 
 
-def test_a_file_can_be_dropped_on_the_button(page, site):
-    dragged = visit(page, f"{site}box-cox").evaluate_handle("new DataTransfer()")
+def a_file_can_be_dropped_on_the_button(page):
+    dragged = page.evaluate_handle("new DataTransfer()")
     dragged.evaluate(r"held => held.items.add(new File(['x\n1\n2\n4\n'], 'mine.csv'))")
     page.locator(".upload label").dispatch_event("drop", {"dataTransfer": dragged})
     page.get_by_text("3 rows and").wait_for()

@@ -86,16 +86,15 @@ def test_auc_ranks_rows_whose_probabilities_round_to_one():
 
 def test_recall_names_its_class_and_is_at_first_that_of_the_rarer(churn):
     rare, common = (
-        computed(data=churn, metric="recall", recall_of=which, epsilon=100, threshold=0.7)
+        computed(data=churn, metric="recall", recall_of=which, threshold=0.7)
         for which in Privacy.param["recall_of"].options
     )
     assert "recall of “churned” is" in rare.notice
     assert (chosen(rare).baseline_recall, chosen(common).baseline_recall) == (0, 1)
-    # Both are of one model, so the threshold means the same for either class.
     both = (chosen(rare).clean_recall + chosen(common).clean_recall) / 2
     assert 0.5 < both == pytest.approx(float(chosen(common).clean_balanced_accuracy))
     other = float(re.search(r"Its recall of “stayed” is ([\d.]+)%", rare.notice)[1])
-    assert other == pytest.approx(100 * float(chosen(common).recall.mean()), abs=0.5)
+    assert other == pytest.approx(100 * float(chosen(common).recall.mean()), abs=0.05)
 
 
 def test_a_rare_class_opens_on_auc_and_is_named_in_words_plots_and_data(churn):

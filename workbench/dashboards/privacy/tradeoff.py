@@ -31,7 +31,7 @@ RIVAL_EPSILONS = decades(-2, 2)
 RIVAL_DELTA = 1e-5  # Noisy gradients have no form for δ = 0.
 MOST_TEST_ROWS = 6000
 MOST_WORK = 1e8  # In visits to a weight, for one model. That is some ten seconds for the map's 132.
-# How the printed code scores the rival, with many classes and with two.
+# How the printed code scores the rival, whatever the number of classes.
 MEAN_RECALL = """guess = rival.predict(X_test)
     score = metrics.recall_score(y_test, guess, labels=np.unique(y_test), average="macro")"""
 SCORERS = {
@@ -41,10 +41,6 @@ SCORERS = {
     "auc": """z = rival.decision_function(X_test)
     odds = {k: z[:, k] - np.logaddexp.reduce(np.delete(z, k, 1), 1) for k in np.unique(y_test)}
     score = np.mean([metrics.roc_auc_score(y_test == k, odds[k]) for k in odds])""",
-}
-BINARY_SCORERS = {
-    "recall": "score = metrics.recall_score(y_test, rival.predict(X_test))",
-    "auc": "score = metrics.roc_auc_score(y_test, rival.decision_function(X_test))",
 }
 
 
@@ -61,14 +57,11 @@ def compute(v: Values) -> PrivacyResult:
     schema, labelled = dataset_of(v.data).schema, int(class_counts(v.data).sum())
     classes, test_rows = len(schema.classes), min(-(-labelled // 4), MOST_TEST_ROWS)
     rows, threshold = labelled - test_rows, v.threshold if "threshold" in uses(v) else 0.5
-    # A study's recall and threshold are those of label 1, so for the other class the labels swap.
-    if swapped := shared.recalled(v) == 0:
-        threshold = round(1 - threshold, 12)
     # A row costs about as much as 20 more weights, and more classes cost more to score as well.
     cost = (schema.width + 20) * (classes if classes > 2 else 1)
     seeds = int(np.clip(2e6 // max(1, rows * cost), 1, 8))
     check, check_code = shared.check_on(v.data, v.loss, v.reg_lambda)
-    code = _code(v, test_rows, swapped, threshold, seeds, check_code)
+    code = _code(v, test_rows, threshold, seeds, check_code)
     if rows * cost * max(v.epochs, 5) + test_rows * (classes - 2) * 5000 > MOST_WORK:
         raise ValueError(
             f"A sweep over {rows:,} rows of {schema.width:,} features and {classes} classes is too "
@@ -78,7 +71,7 @@ def compute(v: Values) -> PrivacyResult:
         raise ValueError(
             f"Only {labelled} rows have one of the schema's classes. A study needs 20."
         )
-    if not np.ptp(_split(v.data, test_rows, swapped)[3]):
+    if not np.ptp(_split(v.data, test_rows)[3]):
         k = rarest(counts := class_counts(v.data))
         raise ValueError(
             f"The test rows are all of one class, since “{schema.classes[k]}” has only "
@@ -94,11 +87,11 @@ def compute(v: Values) -> PrivacyResult:
             (RATES, v.max_learning_rate),
         ]
     ]
-    # One class's recall means little without the other's, which balanced accuracy gives.
-    metrics = (v.metric,) if shared.recalled(v) is None else ("recall", "balanced_accuracy")
-    options = (v.delta, v.loss, v.epochs, v.batch_size, threshold, metrics)
-    study, seconds = _study(v.data, test_rows, swapped, *axes, *options)
-    rival = _rival(v.data, test_rows, swapped, v.delta or RIVAL_DELTA, threshold, seeds)[v.metric]
+    options = (v.delta, v.loss, v.epochs, v.batch_size, threshold, _metrics(v))
+    study, seconds = _study(v.data, test_rows, *axes, *options)
+    rival = _rival(v.data, test_rows, v.delta or RIVAL_DELTA, threshold, seeds)
+    if shared.recalled(v) == 0:
+        study, rival = _with_other_recall(study), _with_other_recall(rival)
     plan = {name: getattr(v, name) for name in ("batch_size", "epochs", "max_learning_rate")}
     steps = wb.privacy.step_sizes(
         shared.make_loss(v.loss, v.reg_lambda, classes), n_samples=rows, **plan
@@ -111,7 +104,7 @@ def compute(v: Values) -> PrivacyResult:
         remarks.append(f"The threshold is on the probability of “{schema.classes[1]}”.")
     return PrivacyResult(
         values=v,
-        shown=(study, rival, steps),
+        shown=(study, rival[v.metric], steps),
         notice=" ".join(notes),
         check=check,
         ran=f"{study.sensitivity.size} models trained on {rows:,} rows in {seconds:.1f} s.",
@@ -132,15 +125,26 @@ def table(result: PrivacyResult) -> pd.DataFrame:
     return summary.to_dataframe().reset_index().assign(score=score, note="simulation")
 
 
+def _metrics(v: Values) -> tuple[str, ...]:
+    return (v.metric,) if shared.recalled(v) is None else ("recall", "balanced_accuracy")
+
+
+def _with_other_recall(study: xr.Dataset) -> xr.Dataset:
+    """A study's recall is the second class's. Balanced accuracy is the mean of that and the first's."""
+    kinds = [str(name).removesuffix("recall") for name in study if str(name).endswith("recall")]
+    others = {
+        f"{kind}recall": 2 * study[f"{kind}balanced_accuracy"] - study[f"{kind}recall"]
+        for kind in kinds
+    }
+    return study.assign({name: abs(values.round(12)) for name, values in others.items()})
+
+
 @remember
-def _split(data: str | Dataset, test_rows: int, swapped: bool) -> list[np.ndarray]:
+def _split(data: str | Dataset, test_rows: int) -> list[np.ndarray]:
     X, y = dataset_of(data).schema.encode(dataset_of(data).frame)
     X, y = X[y >= 0], y[y >= 0]
     strata = y if _can_stratify(data, test_rows) else None
-    X, X_test, y, y_test = train_test_split(
-        X, y, test_size=test_rows, stratify=strata, random_state=0
-    )
-    return [X, X_test, 1 - y, 1 - y_test] if swapped else [X, X_test, y, y_test]
+    return train_test_split(X, y, test_size=test_rows, stratify=strata, random_state=0)
 
 
 def _can_stratify(data: str | Dataset, test_rows: int) -> bool:
@@ -149,10 +153,8 @@ def _can_stratify(data: str | Dataset, test_rows: int) -> bool:
 
 
 @remember
-def _study(
-    data: str | Dataset, test_rows: int, swapped: bool, *settings: Any
-) -> tuple[xr.Dataset, float]:
-    X, X_test, y, y_test = _split(data, test_rows, swapped)
+def _study(data: str | Dataset, test_rows: int, *settings: Any) -> tuple[xr.Dataset, float]:
+    X, X_test, y, y_test = _split(data, test_rows)
     names = "epsilon reg_lambda max_learning_rate delta loss epochs batch_size threshold metrics"
     options = dict(zip(names.split(), settings, strict=True))
     classes, began = range(len(classes_of(data))), time.perf_counter()
@@ -162,9 +164,9 @@ def _study(
 
 @remember
 def _rival(
-    data: str | Dataset, test_rows: int, swapped: bool, delta: float, threshold: float, seeds: int
+    data: str | Dataset, test_rows: int, delta: float, threshold: float, seeds: int
 ) -> xr.Dataset:
-    X, X_test, y, y_test = _split(data, test_rows, swapped)
+    X, X_test, y, y_test = _split(data, test_rows)
     classes, scores = range(len(classes_of(data))), {}
 
     def fit(point: tuple[float, int]) -> None:
@@ -183,14 +185,15 @@ def _rival(
     return xr.Dataset(variables, {"epsilon": list(RIVAL_EPSILONS)})
 
 
-def _code(
-    v: Values, test_rows: int, swapped: bool, threshold: float, seeds: int, check_code: str
-) -> str:
-    strata, classes = "y" if _can_stratify(v.data, test_rows) else None, classes_of(v.data)
-    swap = (
-        f"\ny, y_test = 1 - y, 1 - y_test  # For the recall of {classes[0]!r}." if swapped else ""
-    )
-    scorers = SCORERS if len(classes) > 2 else SCORERS | BINARY_SCORERS
+def _code(v: Values, test_rows: int, threshold: float, seeds: int, check_code: str) -> str:
+    strata = "y" if _can_stratify(v.data, test_rows) else None
+    scores, scorer = f"study.{v.metric}", SCORERS[v.metric]
+    if (k := shared.recalled(v)) is not None:
+        scores = "study.recall" if k else "2 * study.balanced_accuracy - study.recall"
+        scores += f"  # The recall of {classes_of(v.data)[k]!r}."
+        scorer = f"score = metrics.recall_score(y_test, rival.predict(X_test), pos_label={k})"
+    elif v.metric == "auc" and len(classes_of(v.data)) == 2:
+        scorer = "score = metrics.roc_auc_score(y_test, rival.decision_function(X_test))"
     return f"""from sklearn import metrics
 from sklearn.model_selection import train_test_split
 {shared.IMPORTS}
@@ -198,16 +201,17 @@ from sklearn.model_selection import train_test_split
 {shared.loading(v.data)}
 {check_code}
 X, y = X[y >= 0], y[y >= 0]
-X, X_test, y, y_test = train_test_split(X, y, test_size={test_rows}, stratify={strata}, random_state=0){swap}
+X, X_test, y, y_test = train_test_split(X, y, test_size={test_rows}, stratify={strata}, random_state=0)
 common = dict(classes=range(len(schema.classes)), threshold={threshold})
 study = wb.privacy_tradeoff(  # Lists of ε, λ and rates give the curve and the map.
-    X, y, X_test, y_test, epsilon={v.epsilon}, delta={v.delta}, metrics=[{v.metric!r}], **common,
+    X, y, X_test, y_test, epsilon={v.epsilon}, delta={v.delta}, metrics={list(_metrics(v))}, **common,
     {shared.keywords(shared.training(v))},
 )
+scores = {scores}
 rival = wb.privacy.NoisyGradientClassifier(epsilon={v.epsilon}, delta={v.delta or RIVAL_DELTA}, **common)
 rival_scores = []
 for seed in range({seeds}):
     rival.set_params(random_state=seed).fit(X, y)
-    {scorers[v.metric]}
+    {scorer}
     rival_scores.append(score)
-print(study.{v.metric}.mean().item(), study.sensitivity.item(), np.mean(rival_scores), check)"""
+print(scores.mean().item(), study.sensitivity.item(), np.mean(rival_scores), check)"""
