@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -34,7 +35,7 @@ def test_many_threads_may_call_the_kernels_at_once(large):
         np.testing.assert_equal(list(pool.map(both_ops, inputs)), list(map(both_ops, inputs)))
 
 
-def test_sharing_can_nest_and_passes_errors_on():
+def test_threaded_work_can_nest_and_passes_errors_on():
     done = []
     threads.run_in_threads(
         lambda i: threads.run_in_threads(done.append, range(i, i + 10)), range(0, 100, 10)
@@ -83,3 +84,46 @@ def test_kernels_compile_where_no_cache_can_be_written():
     with pytest.raises(RuntimeError, match="cannot cache"):
         numba.njit(double, cache=True)
     assert compiling.kernel(double)(21) == 42
+
+
+@pytest.mark.parametrize("before", ["", "work()"], ids=["no pool yet", "pool closed"])
+def test_a_thread_may_outlive_the_main_one(before):
+    script = f"""
+import threading
+def work():
+    from workbench.arrays import threads
+    threads.thread_count, done = lambda: 2, []
+    threads.run_in_threads(done.append, range(5))
+    return sorted(done)
+{before}
+threading.Thread(target=lambda: (threading.main_thread().join(), print(work()))).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0, 1, 2, 3, 4]\n"
+
+
+def fresh_kernel():
+    def triple(x):
+        return 3 * x
+
+    return compiling.kernel(triple)
+
+
+def test_kernels_run_when_the_disk_is_full(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(os, "replace", full)
+    assert fresh_kernel()(14) == 42
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_written_anew(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    fresh_kernel()(1)
+    [path] = tmp_path.rglob(files)
+    path.write_bytes(path.read_bytes()[:40])
+    second, third = fresh_kernel(), fresh_kernel()
+    assert (second(14), third(14)) == (42, 42)
+    assert (len(second.stats.cache_hits), len(third.stats.cache_hits)) == (0, 1)

@@ -7,11 +7,14 @@ rounding, and is always given. ``reassoc`` lets a sum be split over vector lanes
 """
 
 import hashlib
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
@@ -21,15 +24,32 @@ _HELPERS = [
     Path(__file__).with_name(f"{name}.py") for name in ("compiling", "lanes", "vector_math")
 ]
 _HELPERS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _HELPERS)).hexdigest()[:8]
+_CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
+
+
+class _OptionalCache(FunctionCache):
+    """The cache only saves time, so a full disk or a damaged file must not stop a kernel."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except _CACHE_ERRORS:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(*_CACHE_ERRORS):
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call. It releases the GIL and is cached on disk."""
     function.__qualname__ += f"_{_HELPERS_DIGEST}"  # The cache file is named after this.
-    try:
-        return numba.njit(function, nogil=True, cache=True, **OPTIONS)
-    except RuntimeError:  # Numba found no folder that it may write to.
-        return numba.njit(function, nogil=True, **OPTIONS)
+    compiled: Any = numba.njit(function, nogil=True, **OPTIONS)
+    with suppress(RuntimeError):  # Numba found no folder that it may write to.
+        compiled._cache = _OptionalCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:

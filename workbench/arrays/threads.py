@@ -5,10 +5,10 @@ not used: its fallback threading layer aborts the process when two threads enter
 do. Pieces never share a sum, so results do not depend on the number of threads.
 """
 
+import concurrent.futures
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -30,12 +30,23 @@ def thread_count() -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, thread_count() - 1), thread_name_prefix="workbench")
+def _pool() -> concurrent.futures.Executor:
+    workers = max(1, thread_count() - 1)
+    return concurrent.futures.ThreadPoolExecutor(workers, thread_name_prefix="workbench")
 
 
 if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _submit(task: Callable[[int], None], number: int) -> concurrent.futures.Future | None:
+    """None once the main thread has ended: Python then closes every pool, and allows no new one."""
+    try:
+        return _pool().submit(task, number)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return None
 
 
 def run_in_threads(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
@@ -57,7 +68,7 @@ def run_in_threads(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> 
                     break
                 work(piece)
 
-    helpers = [_pool().submit(drain, k) for k in range(1, count)]
+    helpers = [helper for k in range(1, count) if (helper := _submit(drain, k))]
     try:
         drain(0)
     finally:
