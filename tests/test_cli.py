@@ -84,3 +84,14 @@ def test_lab_hands_out_nine_lessons_and_never_writes_over_a_changed_one(
     assert launch.call_args.args[0][-1] == "--no-browser"
     with pytest.raises(SystemExit, match="another folder"):
         main(["lab", str(first)])
+
+
+@pytest.mark.parametrize("kind", [TypeError, OSError])
+def test_only_a_failure_to_listen_is_blamed_on_the_address(kind, monkeypatch):
+    pytest.importorskip("panel")
+    monkeypatch.setattr("panel.serve", Mock(side_effect=kind("A fault in a page")))
+    with pytest.raises(kind, match="A fault in a page"):
+        main(["serve", "--no-browser", "--port", "0"])
+    monkeypatch.setattr("socket.create_server", Mock(side_effect=kind("No such name")))
+    with pytest.raises(SystemExit, match=r"No such name.*--address"):
+        main(["serve", "--no-browser"])

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import errno
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,23 +53,18 @@ def _password(text: str) -> str:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    from workbench.dashboards.server import serve  # Panel is slow to import; --help need not wait.
+    # Panel is slow to import, and --help need not wait.
+    from workbench.dashboards.server import CannotListenError, serve
 
-    address, port = options.address or "127.0.0.1", options.port
     try:
         serve(
-            address=address,
-            port=port,
+            address=options.address or "127.0.0.1",
+            port=options.port,
             password=options.password,
             open_browser=not options.no_browser,
         )
-    except (OSError, TypeError) as error:  # A name that cannot be encoded gives the second.
-        if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
-            sys.exit(f"Port {port} is taken or reserved. Choose another with --port.")
-        sys.exit(
-            f"Cannot serve on {address!r}: {error}. Give --address one of this computer's IPv4 "
-            "addresses, or 0.0.0.0 for all of them."
-        )
+    except CannotListenError as error:
+        sys.exit(str(error))
 
 
 def _lab(options: argparse.Namespace) -> None:
@@ -101,7 +95,8 @@ def _check(options: argparse.Namespace) -> None:
     print(line("Op", "Backend", "Device", "Dtype", "Verdict", "Largest gap"))
     for where, report in survey():
         print(line(*where, report.verdict, f"{report.max_error:.0e}"), flush=True)
-        failures += [f"{', '.join(where)}: {report}"] * (report.verdict != "right")
+        if report.verdict != "right":
+            failures.append(f"{', '.join(where)}: {report}")
     if failures:
         sys.exit("\n".join(failures))
 

@@ -1,5 +1,6 @@
 """Serve the site to this computer, or to a class."""
 
+import errno
 import gc
 import ipaddress
 import secrets
@@ -23,10 +24,13 @@ OPEN_TO_ALL = (
 )
 
 
+class CannotListenError(OSError):
+    """The address or the port cannot be used. The message says which, and what to give instead."""
+
+
 def serve(*, address: str, port: int, password: str | None, open_browser: bool) -> None:
     """Serve until interrupted. Port 0 picks a free one."""
-    with socket.create_server((address, port)) as probe:
-        bound, port = probe.getsockname()
+    bound, port = _try_listening(address, port)
     hosts = hosts_of(address, bound)
     routes: dict[str, Any] = {"/": site.home_page}
     for kind in site.DASHBOARDS:
@@ -64,6 +68,22 @@ def serve(*, address: str, port: int, password: str | None, open_browser: bool) 
     if open_browser:
         threading.Thread(target=webbrowser.open, args=[links[0]], daemon=True).start()
     server.io_loop.start()
+
+
+def _try_listening(address: str, port: int) -> tuple[str, int]:
+    """The numeric address and the port that a server would get."""
+    try:
+        with socket.create_server((address, port)) as probe:
+            return probe.getsockname()
+    except (OSError, TypeError) as error:  # A name that cannot be encoded gives the second.
+        if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
+            message = f"Port {port} is taken or reserved. Choose another with --port."
+        else:
+            message = (
+                f"Cannot serve on {address!r}: {error}. Give --address one of this computer's "
+                "IPv4 addresses, or 0.0.0.0 for all of them."
+            )
+        raise CannotListenError(message) from None
 
 
 def hosts_of(address: str, bound: str) -> list[str]:
