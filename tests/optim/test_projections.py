@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import workbench as wb
 from workbench import optim
 
 SETS = {
@@ -85,3 +86,26 @@ def test_an_axis_projects_each_slice(project, axis, rng):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, wb.function], ids=["eager", "traced"])
+@pytest.mark.parametrize(
+    "project",
+    [
+        partial(optim.projection_l2_ball, scale=0.0, axis=1),
+        partial(optim.projection_simplex, scale=0.0, axis=1),
+        partial(optim.projection_box, lower=0, upper=0),
+        lambda x: optim.clip_by_global_norm(0.0).update(x[0], ())[0],
+    ],
+    ids=["ball", "simplex", "box", "clipping"],
+)
+def test_a_projection_onto_one_point_has_no_slope(project, wrap):
+    x = np.array([[0.0, 0.0], [3.0, 4.0], [2.0, 2.0]])
+    np.testing.assert_array_equal(project(x), 0)
+    np.testing.assert_array_equal(wrap(wb.grad(lambda x: np.sum(project(x) * [1, 5])))(x), 0)
+
+
+def test_only_the_pinned_entries_of_a_box_lose_their_slope():
+    slope = wb.grad(lambda x: optim.projection_box(x, 0, np.array([0, 1])).sum())(np.zeros(2))
+    assert slope.tolist() == [0, 1]
+    assert wb.grad(lambda x: optim.projection_l2_ball(x).sum())(np.zeros(2)).tolist() == [1, 1]

@@ -98,8 +98,9 @@ def test_too_many_numeric_columns_are_refused(rng):
         wb.fit_box_cox([1, 2, 4], rng.random((3, 1001)))
 
 
-def test_a_million_rows_need_one_copy_of_the_design_and_a_few_columns(rng):
-    rows, levels = 1_000_000, 20
+@pytest.mark.parametrize("rows", [100_000, pytest.param(1_000_000, marks=pytest.mark.exhaustive)])
+def test_many_rows_need_one_copy_of_the_design_and_a_few_columns(rows, rng):
+    levels = 20
     group = rng.integers(levels, size=rows)
     y, design = (10 + group + rng.normal(size=rows)) ** 2, pd.Categorical(group)
     wb.fit_box_cox(y[:50_000])  # The compiler's memory is not the subject.

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.arrays.missing import masked_as_nan
+
 # A NumPy array, a CuPy array, or a tracer that stands for one. They share no base class.
 Array: TypeAlias = Any
 
@@ -20,8 +22,8 @@ def on_gpu(x: object) -> bool:
 
 
 def to_host(x: Array) -> np.ndarray:
-    """``x`` as a NumPy array, copied from the GPU if it is there."""
-    return np.asarray(x.get() if on_gpu(x) else x)
+    """``x`` as a NumPy array, copied from the GPU if it is there. A masked entry is NaN."""
+    return np.asarray(x.get() if on_gpu(x) else masked_as_nan(x))
 
 
 def beside(x: Array, like: Array) -> Array:

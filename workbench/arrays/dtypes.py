@@ -3,12 +3,14 @@
 A float16 sum of ones stops growing at 2,048, and a bfloat16 sum at 256.
 """
 
+from numbers import Integral
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.missing import na_as_nan, refuse_masked
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
 
@@ -44,14 +46,17 @@ def resolution(dtype: np.dtype) -> float:
 
 
 def as_array(x: Any, name: str) -> Array:
-    """Lists and pandas objects as an array of real numbers. An array stays on its device."""
+    """Lists and pandas objects as an array of real numbers. An array stays on its device.
+
+    pandas' NA becomes NaN. A masked entry is an error: see `masked_as_nan`.
+    """
     expected = f"{name} must be a rectangular array of real numbers"
     if x is None:  # NumPy would read it as NaN.
         raise ValueError(f"{expected}, but it is None.")
+    refuse_masked(x, name)
     try:
-        x = x if on_gpu(x) else np.asarray(x)
-        x = x.astype(np.float64) if x.dtype == object else x
-    except (TypeError, ValueError) as error:
+        x = x if on_gpu(x) else _unboxed(x)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{expected}: {error}") from None
     if not is_float(x.dtype) and x.dtype.kind not in "biuf":
         raise ValueError(
@@ -68,3 +73,15 @@ def as_floats(x: Any, name: str) -> Array:
     """
     x = as_array(x, name)
     return x if is_float(x.dtype) else x.astype(np.float64)
+
+
+def _unboxed(x: Any) -> np.ndarray:
+    """``np.asarray``, with numbers where it would give Python objects."""
+    array = np.asarray(x)
+    if array.dtype != object:
+        return array
+    if hasattr(x, "columns") and array.size:
+        # Nullable columns give objects together, and their own dtypes one by one.
+        return np.column_stack([_unboxed(column) for _, column in x.items()])
+    whole = all(isinstance(cell, Integral) and abs(cell) < 2**63 for cell in array.flat)
+    return array.astype(np.int64) if whole else na_as_nan(array).astype(np.float64)

@@ -10,6 +10,7 @@ import optree
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside, to_host
 from workbench.arrays.dtypes import as_floats, widen
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.trees import Tree, named_leaves
 from workbench.optim.leaves import map_floats, rounded_like
 from workbench.tracing.derivatives import stop_gradient
@@ -45,11 +46,10 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
         ) from None
 
     def clipped(named: tuple[str, Array], low: Any, high: Any) -> Array:
-        (path, x), low, high = (
-            named,
-            to_host(as_floats(low, "lower")),
-            to_host(as_floats(high, "upper")),
-        )
+        path, x = named
+        warn_if_misaligned(f"{path} and lower", labels_of(x), labels_of(low))
+        warn_if_misaligned(f"{path} and upper", labels_of(x), labels_of(high))
+        low, high = to_host(as_floats(low, "lower")), to_host(as_floats(high, "upper"))
         if (
             x.shape is not None
             and None not in x.shape
@@ -60,9 +60,12 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
             raise ValueError(
                 f"For {path}, lower must be at most upper, but they are {low} and {high}."
             )
+        pinned = (low == high).any()
         with np.errstate(over="ignore"):
             low, high = (_constant(limit, x) for limit in (low, high))
-        return np.where(x < low, low, np.where(x > high, high, x))
+        # Between equal limits an entry cannot move, so its slope is 0 even where it lies on them.
+        below = (x < low) | ((x == low) & (x == high)) if pinned else x < low
+        return np.where(below, low, np.where(x > high, high, x))
 
     return structure.unflatten(map(clipped, named_leaves(tree, "tree"), *limits))
 
@@ -86,7 +89,8 @@ def projection_l2_ball(tree: Tree, scale: float = 1.0, *, axis: int | None = Non
         parts, np.add, lambda x: np.sum((x / unit) ** 2, axis, keepdims=axis is not None)
     )
     length = np.sqrt(np.where(squares == 0, 1, squares))
-    inside = (squares == 0) | (unit <= radius / length)
+    # A ball of radius 0 has no inside: everything goes to 0, so the slope is 0 there too.
+    inside = np.where(squares == 0, radius > 0, unit <= radius / length)
     return map_floats(
         lambda x: np.where(inside, x, rounded_like(widen(x) / unit * (radius / length), x)),
         tree,
@@ -106,6 +110,8 @@ def projection_simplex(tree: Tree, scale: float = 1.0, *, axis: int | None = Non
     total, parts = check_number("scale", scale, at_least=0), _wide_leaves(tree)
     if not parts:
         raise ValueError("tree has no entries, so they cannot sum to scale.")
+    if total == 0:
+        return projection_box(tree, 0, 0)
     along, kept = axis or 0, axis is not None
     falling = -np.sort(-np.concatenate([x if kept else np.ravel(x) for x in parts], along), along)
     top = np.max(falling, along, keepdims=kept)

@@ -61,7 +61,9 @@ def audit(
         raise ValueError(f"mechanism must return shape ({draws}, d) for both tables, not {shapes}.")
     outputs = np.array(sides, float).reshape(2, draws, -1)
     if not np.isfinite(outputs).all():
-        raise ValueError("mechanism returned NaN or an infinity. An audit needs finite outputs.")
+        raise ValueError(
+            "mechanism returned NaN, a masked entry or an infinity. An audit needs finite outputs."
+        )
 
     scores = _scores(outputs, half)
     # A test may name the neighbour above a threshold, or the data below one.

@@ -11,11 +11,12 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from workbench.arrays.devices import on_gpu, to_host
+from workbench.arrays.missing import has_masked, masked_as_nan
 from workbench.data.matching import number
 
 
 def as_numbers(X: Any) -> np.ndarray:
-    """A table of shape (rows, features), with NaN for a cell of mixed type that is no number."""
+    """A table of shape (rows, features), with NaN for a cell that is masked or is no number."""
     if isinstance(X, pd.DataFrame):
         words = X.select_dtypes(exclude=["number", "bool"]).dtypes
         if names := [name for name, dtype in words.items() if dtype != np.dtype(object)]:
@@ -23,6 +24,7 @@ def as_numbers(X: Any) -> np.ndarray:
                 f"X's columns {names} are not numbers. Convert them, or encode X with a wb.data.Schema."
             )
         X = X.to_numpy() if len(words) else X.to_numpy(float, na_value=np.nan)
+    X = masked_as_nan(X)
     X = np.array(X, object) if isinstance(X, list | tuple) else to_host(X) if on_gpu(X) else X
     if isinstance(X, np.ndarray) and X.dtype == object:
         X = np.array([*map(_number, X.flat)]).reshape(X.shape)
@@ -30,7 +32,12 @@ def as_numbers(X: Any) -> np.ndarray:
 
 
 def as_labels(y: Any) -> np.ndarray:
-    return np.array(y, object) if isinstance(y, list | tuple) else to_host(y)
+    """Labels, each as it was given. A missing one must not turn the others into floats."""
+    if isinstance(y, list | tuple):
+        return np.array(masked_as_nan(y), object)
+    if has_masked(y) or (isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype)):
+        y = y.astype(object)
+    return to_host(y)
 
 
 def _number(cell: Any) -> float:

@@ -19,6 +19,7 @@ import optree
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import as_array
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.trees import Tree
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
 from workbench.tracing.tracer import operand
@@ -68,7 +69,13 @@ class StrongConvexLoss(ABC):
         """The largest eigenvalue of a row's Hessian with respect to its scores."""
 
     def __call__(self, scores: Array, labels: Array, *, class_weight: ClassWeight = None) -> Array:
-        """C·(class weight)·loss for each row, differentiable in the scores. Label −1 gives 0."""
+        """C·(class weight)·loss for each row, differentiable in the scores. Label −1 gives 0.
+
+        So does a masked label.
+        """
+        warn_if_misaligned("scores and labels", labels_of(scores)[:1], labels_of(labels))
+        if isinstance(labels, np.ma.MaskedArray) and labels.dtype.kind in "biu":
+            labels = labels.astype(np.int64).filled(-1)
         scores, labels = operand(scores, "scores"), as_array(labels, "labels")
         classes = 2 if scores.ndim == 1 else scores.shape[-1]
         if labels.dtype.kind not in "biu" or labels.shape != scores.shape[:1]:

@@ -17,20 +17,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.linalg
 from scipy.optimize import brentq
 from scipy.special import chdtri
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, to_host
 from workbench.arrays.dtypes import as_floats
+from workbench.arrays.missing import masked_as_nan
 from workbench.ops.boxcox.op import box_cox
+from workbench.studies.designs import design_basis, design_frame
 from workbench.tracing.derivatives import grad
 from workbench.tracing.tracer import operand
-
-# A design has a column for each number and for each level of each factor, and 8 bytes in each cell.
-MOST_COLUMNS = 1_000
-MOST_CELLS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Profile:
         span = logs.max()
         constant = -logs.sum() - len(y) * (np.log(y.min() + lambda2) + np.log(span))
         low, high = logs / span, logs / span - 1
-        basis = np.empty((len(y), 0)) if design is None else _basis(design)
+        basis = np.empty((len(y), 0)) if design is None else design_basis(design)
         return cls(span, (np.exp(low), np.exp(high)), (low.sum(), high.sum()), constant, basis)
 
     def __call__(self, lambda1: Array) -> Array:
@@ -98,7 +95,8 @@ def fit_box_cox(
     """Find the λ₁ of highest likelihood for a column ``y`` of shape (n,), with its interval.
 
     The model is least squares on an intercept and ``design``: an array with n rows, or a DataFrame
-    whose text and categorical columns become factors. Rows with missing values are left out.
+    whose text and categorical columns become factors. Rows with missing or masked values are left
+    out. If ``y`` and ``design`` have the same pandas labels, rows are paired by label.
     A factor makes a column for each level. The limits are 1,000 columns and 50 million cells.
 
     >>> round(fit_box_cox([2003, 1950, 1997, 2000, 2009]).lambda1, 3)
@@ -106,12 +104,12 @@ def fit_box_cox(
     """
     lambda2 = check_number("lambda2", lambda2)
     confidence = check_number("confidence", confidence, above=0, below=1)
-    y = to_host(as_floats(y, "y")).astype(np.float64)
-    if y.ndim != 1:
-        raise ValueError(f"y has shape {y.shape}, but it must be one column, of shape (n,).")
-    frame = _design_frame(design, len(y))
-    complete = ~np.isnan(y) & frame.notna().all(axis=1).to_numpy()
-    y = y[complete]
+    column = to_host(as_floats(masked_as_nan(y), "y")).astype(np.float64)
+    if column.ndim != 1:
+        raise ValueError(f"y has shape {column.shape}, but it must be one column, of shape (n,).")
+    frame = design_frame(design, y)
+    complete = ~np.isnan(column) & frame.notna().all(axis=1).to_numpy()
+    y = column[complete]
     check_column(y, lambda2)
     profile = Profile.of(y, lambda2, frame[complete])
 
@@ -188,66 +186,3 @@ def _fits_exactly(profile: Profile, lambda1: float) -> bool:
     """Whether the design leaves next to nothing of the variance that an intercept alone leaves."""
     intercept = replace(profile, basis=profile.basis[:, :0])
     return not (profile(lambda1) - intercept(lambda1)) * 2 / len(profile.basis) < np.log(1e20)
-
-
-def _design_frame(design: Any, rows: int) -> pd.DataFrame:
-    frame = pd.DataFrame(index=range(rows)) if design is None else pd.DataFrame(design)
-    if len(frame) != rows:
-        raise ValueError(f"design has {len(frame)} rows, but y has {rows}. They must match.")
-    return frame
-
-
-def _encoded(name: Any, column: pd.Series) -> tuple[np.ndarray, int]:
-    """A column's numbers and 0, or a factor's codes and how many levels it has."""
-    if column.dtype.kind == "O":  # Text, categories and other objects.
-        codes, levels = pd.factorize(column)
-        return codes, len(levels)
-    numbers = column.to_numpy(np.float64)
-    if np.isinf(numbers).any():
-        raise ValueError(
-            f"The design's column {name!r} holds an infinity. Remove that row, or mark it as "
-            "missing with NaN."
-        )
-    return numbers, 0
-
-
-def _check_size(design: pd.DataFrame, levels: list[int]) -> None:
-    rows, width = len(design), sum(max(count, 1) for count in levels)
-    if width <= MOST_COLUMNS and rows * width <= MOST_CELLS:
-        return
-    repair = "Use fewer columns, or a sample of the rows."
-    if max(levels) > 1:
-        repair = (
-            f"Its column {design.columns[np.argmax(levels)]!r} has {max(levels):,} levels, and each "
-            "makes a column. Leave it out if it identifies rows, or merge its rare levels."
-        )
-    raise ValueError(
-        f"The design would have {rows:,} rows and {width:,} columns, but the limits are "
-        f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells. {repair}"
-    )
-
-
-def _basis(design: pd.DataFrame) -> np.ndarray:
-    """Orthonormal columns that span the centred design, worked out in the one large array."""
-    encoded = [_encoded(name, column) for name, column in design.items()]
-    _check_size(design, [levels for _, levels in encoded])
-    columns = [
-        (values, level)
-        for values, levels in encoded
-        if values.min() < values.max()
-        for level in (range(1, levels) if levels else [None])  # The intercept covers level 0.
-    ]
-    matrix = np.empty((len(design), len(columns)), order="F")
-    if not columns:
-        return matrix
-    for column, (values, level) in zip(matrix.T, columns, strict=True):
-        # Centre and scale, or a column of years or of millions would pass for a redundant one.
-        column[:] = values - values[0] if level is None else values == level
-        column -= column.mean()
-        column /= np.abs(column).max()
-    q, r = scipy.linalg.qr(matrix, mode="economic", overwrite_a=True, check_finite=False)
-    turn = scipy.linalg.orth(r, rcond=1e-10)  # It has fewer columns if some were redundant.
-    if (rank := turn.shape[1]) < q.shape[1]:
-        for block in np.array_split(q, 100):
-            block[:, :rank] = block @ turn
-    return q[:, :rank]

@@ -10,11 +10,13 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from workbench.arrays.arguments import check_choice, check_number
+from workbench.arrays.missing import masked_as_nan, na_as_nan
 from workbench.ops.boxcox.op import box_cox, inverse_box_cox
 from workbench.ops.boxcox.reference import FLOOR, from_log, inverse_log
 from workbench.studies.likelihood import Profile, check_column, check_positive, log_ratio
@@ -26,9 +28,9 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Transform each column of (n, d) data with its own λ of highest likelihood, ``lambdas_``.
 
-    ``X + lambda2`` must be positive, however tiny. NaN is left out of the fit and passes through.
-    Results are float64. With ``standardize=False`` they are the plain (y^λ − 1)/λ, which raises if
-    it overflows, and warns if y^λ is so small that rounding flattens a column.
+    ``X + lambda2`` must be positive, however tiny. Missing and masked values are left out of the fit,
+    and give NaN. Results are float64. With ``standardize=False`` they are the plain (y^λ − 1)/λ,
+    which raises if it overflows, and warns if y^λ is so small that rounding flattens a column.
 
     >>> years = [[2003], [1950], [1997], [2000], [2009]]
     >>> transformer = BoxCoxTransformer().fit(years)
@@ -44,7 +46,7 @@ class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Find each column's λ, and the mean and deviation of its transform. ``y`` is ignored."""
         check_choice("standardize", self.standardize, [True, False])
         lambda2 = check_number("lambda2", self.lambda2)
-        X = validate_data(self, X, ensure_min_samples=3, **_NUMBERS)
+        X = validate_data(self, _with_nan(X), ensure_min_samples=3, **_NUMBERS)
         fits = [_fit(column, lambda2, self._name(j)) for j, column in enumerate(X.T)]
         self.lambdas_, self._anchors, self._means, self._deviations = np.array(fits).T
         largest = self.lambdas_ * np.log(self._anchors + lambda2)  # The log of the largest power.
@@ -60,7 +62,7 @@ class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """The transformed columns, of the same shape."""
         check_is_fitted(self, "lambdas_")
-        X = validate_data(self, X, reset=False, **_NUMBERS)
+        X = validate_data(self, _with_nan(X), reset=False, **_NUMBERS)
         result = np.empty_like(X)
         for j, (column, lambda1) in enumerate(zip(X.T, self.lambdas_, strict=True)):
             check_positive(np.fmin.reduce(column), self.lambda2, self._name(j))
@@ -81,6 +83,7 @@ class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The data that `transform` maps to ``X``, or NaN where none does."""
         check_is_fitted(self, "lambdas_")
+        X = _with_nan(X)
         # By default `transform` returns a bare array, so check the names only if there are some.
         if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             X = validate_data(self, X, reset=False, **_NUMBERS)
@@ -103,6 +106,14 @@ class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _name(self, j: int) -> str:
         return f"column {getattr(self, 'feature_names_in_', range(j + 1))[j]!r}"
+
+
+def _with_nan(X: Any) -> Any:
+    """scikit-learn drops masks, and cannot read NA among objects."""
+    X = masked_as_nan(X)
+    if isinstance(X, pd.DataFrame):
+        return X.where(X.notna(), np.nan)
+    return na_as_nan(X) if isinstance(X, np.ndarray) and X.dtype == object else X
 
 
 @np.errstate(all="ignore")

@@ -18,6 +18,8 @@ from workbench.arrays.arguments import check_count
 from workbench.arrays.backends import Backend, implementation
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, float_dtype, widen
+from workbench.arrays.missing import masked_as_nan
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.boxcox import reference
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import broadcast, shape_of
@@ -36,14 +38,13 @@ def box_cox(
 
     The λs broadcast against the data: (N, D) data usually has λs of shape (D,). ``min_block_size``
     affects speed only: the fused kernel groups narrow rows into blocks of that many elements.
+    Missing data, whether NaN, NA or masked, gives NaN.
 
     >>> box_cox([[2.0, 2.0, 2.0]], [1.0, 1e-12, 0.0])
     array([[1.        , 0.69314718, 0.69314718]])
     """
     how = Settings(backend, check_count("min_block_size", min_block_size, at_least=0))
-    return _box_cox(
-        operand(data, "data"), operand(lambda1, "lambda1"), operand(lambda2, "lambda2"), how=how
-    )
+    return _box_cox(*_operands("data", data, lambda1, lambda2), how=how)
 
 
 def inverse_box_cox(values: Array, lambda1: Array, lambda2: Array = 0.0) -> Array:
@@ -52,9 +53,16 @@ def inverse_box_cox(values: Array, lambda1: Array, lambda2: Array = 0.0) -> Arra
     >>> inverse_box_cox(box_cox([0.5, 3.0], -0.75), -0.75)
     array([0.5, 3. ])
     """
-    return _inverse(
-        operand(values, "values"), operand(lambda1, "lambda1"), operand(lambda2, "lambda2")
-    )
+    return _inverse(*_operands("values", values, lambda1, lambda2))
+
+
+def _operands(name: str, first: Any, lambda1: Any, lambda2: Any) -> list[Array]:
+    """Data may be missing, but a λ may not. Broadcasting pairs the axes from the right."""
+    operands = [operand(masked_as_nan(first), name)]
+    for which, x in (("lambda1", lambda1), ("lambda2", lambda2)):
+        warn_if_misaligned(f"{name} and {which}", labels_of(first)[::-1], labels_of(x)[::-1])
+        operands.append(operand(x, which))
+    return operands
 
 
 @dataclass(frozen=True)
@@ -75,9 +83,8 @@ def _prepared(name: str, first: Array, *lambdas: Array) -> tuple[Array, list[Arr
     shape = first.shape
     for index, x in enumerate(working, start=1):
         try:
-            fits = (
-                x.shape == shape[len(shape) - x.ndim :]
-            )  # The usual case, and far quicker to see.
+            # The usual case, and far quicker to see.
+            fits = x.shape == shape[len(shape) - x.ndim :]
             shape = shape if fits else np.broadcast_shapes(shape, x.shape)
         except ValueError:
             raise ValueError(

@@ -157,10 +157,10 @@ def _smooth(zs: Any, ys: Any, smoothing: float, wide: bool) -> None:
     for j in range(0, len(zs), LANES):
         total += convert(load(ys, j, 0), total)
         count = where(load(zs, j, -np.inf) == -np.inf, count, count + 1)
-    share = convert(smoothing * _total(total, wide) / _total(count, wide), spread(0, zs))
+    each = convert(smoothing * _total(total, wide) / _total(count, wide), spread(0, zs))
     for j in range(0, len(zs), LANES):
         masked = load(zs, j, 0) == -np.inf
-        store(ys, j, (1 - smoothing) * load(ys, j, 0) + where(masked, 0, share))
+        store(ys, j, (1 - smoothing) * load(ys, j, 0) + where(masked, 0, each))
 
 
 # The two layouts. Class indices and smoothing become plain weights in ``ys``, which stays in cache.

@@ -19,6 +19,7 @@ from workbench.arrays.arguments import check_number
 from workbench.arrays.backends import Backend, implementation
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import widen
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.cross_entropy import reference, symbolic
 from workbench.ops.cross_entropy.operands import classes_last, indices, move, weights
 from workbench.tracing.core import Primitive
@@ -47,6 +48,7 @@ def softmax_cross_entropy(
     """
     smoothing = check_number("label_smoothing", label_smoothing, at_least=0, at_most=1)
     how = Settings(axis, smoothing, backend, assume_normalized=bool(assume_normalized))
+    warn_if_misaligned("logits and labels", labels_of(logits)[::-1], labels_of(labels)[::-1])
     return _dense(operand(logits, "logits"), operand(labels, "labels"), how=how)
 
 
@@ -70,6 +72,8 @@ def sparse_softmax_cross_entropy(
     if ignore_index is not None and not isinstance(ignore_index, numbers.Integral):
         raise ValueError(f"ignore_index must be an integer or None, but it is {ignore_index!r}.")
     how = Settings(axis, smoothing, backend, sparse=True, ignore_index=ignore_index)
+    rows = labels_of(logits)[1:] if axis in (0, -2) else labels_of(logits)[:1]
+    warn_if_misaligned("logits and labels", rows, labels_of(labels))
     return _sparse(operand(logits, "logits"), operand(labels, "labels", floats=False), how=how)
 
 
@@ -143,9 +147,8 @@ def _loss_and_rules(logits: Array, labels: Array, how: Settings) -> tuple[Array,
     """Under a tape the gradient will be wanted. So the CPU finds it now, while each row is in cache."""
     kernels, z, y = _prepared(logits, labels, how)
     by_labels = None if how.sparse else _loss_labels
-    if (
-        not hasattr(kernels, "loss_and_gradient") or z.itemsize < 4
-    ):  # A half type would round twice.
+    # A half type would round twice.
+    if not hasattr(kernels, "loss_and_gradient") or z.itemsize < 4:
         return _loss_value(logits, labels, how), [_loss_logits, by_labels]
     losses, *ready = kernels.loss_and_gradient(
         z, y, how.smoothing, how.ignore_index, how.assume_normalized
