@@ -9,8 +9,9 @@ import math
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import Executor, Future, as_completed
+from concurrent.futures import Executor, Future
 from itertools import islice
+from queue import SimpleQueue
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,9 +21,12 @@ from tqdm.auto import tqdm
 
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import to_host
+from workbench.arrays.missing import refuse_masked
 
 RESERVED = ("value", "error", "repeat", "rng")
 MOST_POINTS = 10_000_000
+MOST_PENDING = 4096  # Enough to keep a cluster busy. Each point that waits takes some kilobytes.
+NOT_RUN = "Not run."
 
 Index: TypeAlias = tuple[int, ...]
 Outcome: TypeAlias = dict[str, float] | str  # Numbers by name, or what went wrong.
@@ -61,23 +65,56 @@ def sweep(
             point["rng"] = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=index))
         return point
 
-    outcomes: dict[Index, Outcome] = {}
-    finished = _run(fn, ((index, keywords(index)) for index in np.ndindex(shape)), executor)
-    try:
-        with tqdm(total=total, disable=not progress, delay=1, leave=False) as bar:
-            for index, outcome in finished:
-                outcomes[index] = outcome
-                bar.update()
-    except KeyboardInterrupt:
-        warnings.warn(f"Interrupted after {len(outcomes)} of {total} points.", stacklevel=2)
-    finally:
-        finished.close()
+    points = ((index, keywords(index)) for index in np.ndindex(shape))
+    with tqdm(total=total, disable=not progress, delay=1, leave=False) as bar:
+        results = _Results(shape, bar.update)
+        try:
+            if executor is None:
+                for index, point in points:
+                    results.record(index, _call(fn, point))
+            else:
+                _run_on(executor, fn, points, results)
+        except KeyboardInterrupt:
+            finished = (results.errors != NOT_RUN).sum()
+            warnings.warn(f"Interrupted after {finished} of {total} points.", stacklevel=2)
 
-    if failures := [outcome for _, outcome in sorted(outcomes.items()) if isinstance(outcome, str)]:
+    failures = results.errors[(results.errors != "") & (results.errors != NOT_RUN)]
+    if failures.size:
         message = f"{len(failures)} of {total} points failed; see .error. The first: {failures[0]}"
         warnings.warn(message, stacklevel=2)
-    result = _collect(outcomes, axes, shape)
+    result = results.labelled(axes)
     return result if repeats > 1 else result.squeeze("repeat", drop=True)
+
+
+class _Results:
+    """The arrays that outcomes go straight into, so that a point takes 8 bytes for each."""
+
+    def __init__(self, shape: Index, tick: Callable[[], object]) -> None:
+        self.errors, self.tick = np.full(shape, None), tick
+        self.errors.fill(NOT_RUN)  # Unlike np.full, this does not copy the text for each point.
+        self.variables: dict[str, np.ndarray] = {}
+        self.first_seen: dict[str, tuple[Index, int]] = {}
+
+    def record(self, index: Index, outcome: Outcome) -> None:
+        for place, (key, value) in enumerate({} if isinstance(outcome, str) else outcome.items()):
+            if key not in self.variables:
+                self.variables[key] = np.full(self.errors.shape, np.nan)
+            self.variables[key][index] = value
+            self.first_seen[key] = min(self.first_seen.get(key, (index, place)), (index, place))
+        self.errors[index] = outcome if isinstance(outcome, str) else ""
+        self.tick()
+
+    def labelled(self, axes: Mapping[str, list]) -> xr.Dataset:
+        """Variables come in the order of the grid, not in that in which points finished."""
+        names = sorted(self.first_seen, key=self.first_seen.__getitem__)
+        variables = {name: self.variables[name] for name in names}
+        variables = variables or {"value": np.full(self.errors.shape, np.nan)}
+        coords = {key: pd.Series(values).to_numpy() for key, values in axes.items()}
+        dims = (*axes, "repeat")
+        return xr.Dataset(
+            {key: (dims, values) for key, values in {**variables, "error": self.errors}.items()},
+            coords | {"repeat": np.arange(self.errors.shape[-1])},
+        )
 
 
 def _axes(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
@@ -87,6 +124,7 @@ def _axes(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     for key, values in grid.items():
         if key in RESERVED:
             raise ValueError(f"The result uses the name {key!r} itself. Rename that grid key.")
+        refuse_masked(values, f"grid[{key!r}]")
         listed = np.iterable(values) and not isinstance(values, str)
         too_many = isinstance(values, Sized) and listed and len(values) > MOST_POINTS
         axes[key] = list(islice(values, MOST_POINTS + 1)) if listed and not too_many else []
@@ -102,7 +140,7 @@ def _check_signature(fn: Callable[..., Any], axes: Mapping[str, Any]) -> bool:
     signature = inspect.signature(fn)
     takes_rng = "rng" in signature.parameters
     try:
-        signature.bind(**dict.fromkeys([*axes, *["rng"] * takes_rng]))
+        signature.bind(**dict.fromkeys([*axes, "rng"] if takes_rng else axes))
     except TypeError as error:
         raise ValueError(
             f"The grid's keys, {list(axes)}, do not fit fn{signature}: {error}."
@@ -138,39 +176,37 @@ def _outcome(future: Future) -> Outcome:
     return f"{type(error).__name__}: {error}" if error else future.result()
 
 
-def _run(
-    fn: Callable[..., Any], points: Iterator[tuple[Index, dict]], executor: Executor | None
-) -> Any:
-    """Yield each point's index and outcome as it finishes."""
-    if executor is None:
-        yield from ((index, _call(fn, keywords)) for index, keywords in points)
-        return
-    futures = {}
+def _run_on(
+    executor: Executor,
+    fn: Callable[..., Any],
+    points: Iterator[tuple[Index, dict]],
+    results: _Results,
+) -> None:
+    """Keep the executor supplied with points. However this ends, the finished ones are recorded."""
+    pending: dict[Future, Index] = {}
+    finished: SimpleQueue[Future] = SimpleQueue()
+
+    def wait_for_one() -> None:
+        future = finished.get()
+        results.record(pending[future], _outcome(future))
+        del pending[future]
+
     try:
         for index, keywords in points:
-            futures[executor.submit(_task, fn, keywords, uuid.uuid4().hex)] = index
-        for future in as_completed(futures):
-            yield futures[future], _outcome(future)
+            try:
+                future = executor.submit(_task, fn, keywords, uuid.uuid4().hex)
+            except RuntimeError as error:  # A worker's death broke the pool, or it was shut down.
+                if not any(index):
+                    raise
+                results.record(index, f"{type(error).__name__}: {error}")
+                continue
+            pending[future] = index
+            future.add_done_callback(finished.put)
+            while len(pending) >= MOST_PENDING or not finished.empty():
+                wait_for_one()
+        while pending:
+            wait_for_one()
     finally:
-        for future in futures:
-            future.cancel()
-
-
-def _collect(
-    outcomes: Mapping[Index, Outcome], axes: Mapping[str, list], shape: Index
-) -> xr.Dataset:
-    variables: dict[str, np.ndarray] = {}
-    errors = np.full(shape, "Not run.", dtype=object)
-    for index, outcome in sorted(outcomes.items()):
-        errors[index] = outcome if isinstance(outcome, str) else ""
-        for key, value in {}.items() if isinstance(outcome, str) else outcome.items():
-            if key not in variables:
-                variables[key] = np.full(shape, np.nan)
-            variables[key][index] = value
-    variables = variables or {"value": np.full(shape, np.nan)}
-    coords = {key: pd.Series(values).to_numpy() for key, values in axes.items()}
-    dims = (*axes, "repeat")
-    return xr.Dataset(
-        {key: (dims, values) for key, values in {**variables, "error": errors}.items()},
-        coords | {"repeat": np.arange(shape[-1])},
-    )
+        for future, index in pending.items():
+            if not future.cancel() and future.done():
+                results.record(index, _outcome(future))
