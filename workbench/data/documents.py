@@ -2,8 +2,11 @@
 
 import json
 import os
+import stat
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias, TypeVar
 
@@ -14,9 +17,8 @@ VERSIONS = {"schema": 1, "model": 1}
 
 
 def as_text(kind: str, body: dict[str, Any]) -> str:
-    return (
-        lay_out({"format": f"gradient-workbench {kind}", "version": VERSIONS[kind], **body}) + "\n"
-    )
+    header = {"format": f"gradient-workbench {kind}", "version": VERSIONS[kind]}
+    return lay_out(header | body) + "\n"
 
 
 def lay_out(value: Any, indent: str = "") -> str:
@@ -33,7 +35,10 @@ def write(path: str | os.PathLike[str], text: str) -> None:
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as file:
+        old = target.stat() if target.exists() else None
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as file:
+            if old:
+                _copy_access(old, draft)
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
@@ -42,6 +47,20 @@ def write(path: str | os.PathLike[str], text: str) -> None:
         raise OSError(error.errno, f"Nothing was saved: {error.strerror}", str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """The new file may be read by whoever could read the old one, and by nobody else."""
+    mode = stat.S_IMODE(old.st_mode)
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # Only root may give a file away.
+            os.chown(draft, old.st_uid, -1)
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG
+    with suppress(OSError):  # Some file systems have no modes.
+        draft.chmod(mode)
 
 
 def read(source: Source, kind: str, build: Callable[[dict[str, Any]], Thing]) -> Thing:
