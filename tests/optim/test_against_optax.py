@@ -8,6 +8,7 @@ import optree
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 from tests.support.tools import missing
 
 
@@ -61,15 +62,11 @@ def trajectory(params, pushes, *, library, name, wrap=lambda f: f):
     return visited
 
 
-@pytest.fixture(params=OPTIMIZERS)
-def case(request, rng):
+@pytest.fixture
+def args(name, rng):
     pushes = rng.normal(size=15)
-    pushes[[4, 9, 10]] *= np.nan if "NaN" in request.param else 1
-    return (
-        request.param,
-        {"w": rng.uniform(-1, 1, (2, 3)), "b": rng.uniform(-1, 1, 3)},
-        list(pushes),
-    )
+    pushes[[4, 9, 10]] *= np.nan if "NaN" in name else 1
+    return {"w": rng.uniform(-1, 1, (2, 3)), "b": rng.uniform(-1, 1, 3)}, list(pushes)
 
 
 def agree(found, expected, tolerance):
@@ -77,23 +74,31 @@ def agree(found, expected, tolerance):
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
 
 
-def test_trajectories_are_optaxs(case):
+@pytest.mark.parametrize("name", ["adam", *further(*(n for n in OPTIMIZERS if n != "adam"))])
+def test_trajectories_are_optaxs(name, args):
     try:
         optax, jax = map(importlib.import_module, ("optax", "jax"))
     except ModuleNotFoundError:
         missing("Needs optax.")
-    name, *args = case
     with jax.enable_x64(True):
         theirs = trajectory(*args, library=optax, name=name)
-    agree(
-        trajectory(*args, library=wb.optim, name=name), theirs, 1e-6
-    )  # Its schedules are float32.
+    # Its schedules are float32.
+    agree(trajectory(*args, library=wb.optim, name=name), theirs, 1e-6)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, wb.function], ids=["eager", "traced"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-13), ("float16", 0.03)])
-def test_every_device_and_trace_agrees_and_keeps_the_dtype(case, device, wrap, dtype, tolerance):
-    name, *args = case
+@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("traced", "dtype", "tolerance"),
+    [
+        (True, "float64", 1e-13),
+        (False, "float16", 0.03),
+        *further((False, "float64", 1e-13), (True, "float16", 0.03)),
+    ],
+)
+def test_every_device_and_trace_agrees_and_keeps_the_dtype(
+    name, args, device, traced, dtype, tolerance
+):
+    wrap = wb.function if traced else lambda f: f
     run = partial(trajectory, library=wb.optim, name=name)
     found = device.run(run, *optree.tree_map(lambda x: x.astype(dtype), args), wrap=wrap)
     assert {x.dtype.name for x in optree.tree_leaves(found)} == {dtype}

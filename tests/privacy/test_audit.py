@@ -42,6 +42,7 @@ def test_a_leak_in_either_tail_is_found(order):
     assert audit(one_sided, *[0, 0.1][::order], draws=20_000).epsilon_lower_bound > 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "model",
     [
