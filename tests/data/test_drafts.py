@@ -1,4 +1,6 @@
+import datetime as dt
 import io
+import os
 from decimal import Decimal
 from pathlib import Path
 
@@ -115,3 +117,67 @@ def test_truth_values_and_float32_match_the_numbers_that_they_stand_for():
     schema = Schema(target="y", classes=[0, 1], categories={"c": [0.1, 0.2]})
     X, y = schema.encode(pd.DataFrame({"c": np.float32([0.2, 0.1]), "y": [True, False]}))
     assert (X.tolist(), y.tolist()) == ([[0, 1], [1, 0]], [1, 0])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Needs file modes.")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666], ids=oct)
+def test_saving_over_a_file_keeps_who_may_read_it(mode, tmp_path):
+    schema, path, plain = Schema.load(SAMPLE), tmp_path / "schema.json", tmp_path / "plain"
+    schema.save(path)
+    plain.touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(mode)
+    schema.save(path)
+    assert path.stat().st_mode & 0o777 == mode
+
+
+N = 400
+ROWS = np.arange(N)
+DAYS = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(ROWS % 30, "D"))
+DRAWS = np.random.default_rng(0).random(N)
+NO_FEATURES = {
+    "ISO dates": DAYS.dt.strftime("%Y-%m-%d"),
+    "ISO times": DAYS.dt.strftime("%Y-%m-%dT08:30:00Z"),
+    "day first": DAYS.dt.strftime("%d.%m.%Y"),
+    "month by name": DAYS.dt.strftime("%d-Jan-%y"),
+    "date objects": DAYS.dt.date,
+    "periods": DAYS.dt.to_period("D"),
+    "zoned": DAYS.dt.tz_localize("UTC"),
+    "categorical dates": DAYS.astype("category"),
+    "mostly never": DAYS.astype(object).where(ROWS < 60, "never"),
+    "what they said": [f"The {k}th visit was too slow" if k % 5 == 0 else "none" for k in ROWS],
+    "Comments": [f"reply {k % 30}" for k in ROWS],
+    "in twos": ROWS // 2 + 1,
+    "one entered twice": np.append(ROWS[:-1], 7) + 1000,
+    "Sample No.": np.cumsum(1 + (DRAWS * 100).astype(int)),
+    "sampleNumber": ROWS % 80 + 501,
+    "codes in threes": [f"S-{k // 3}" for k in ROWS],
+}
+FEATURES = {
+    "sorted age": np.sort(18 + (DRAWS * 70).astype(int)),
+    "sorted income": np.sort((DRAWS * 1e5).astype(int)),
+    "year": 1920 + ROWS // 4,
+    "hour": ROWS % 24,
+    "floor number": (DRAWS * 30).astype(int),
+    "answer": [f"I agree with this {k % 5} times in four" for k in ROWS],
+    "job": [f"senior clerk {int(1 / x)}" for x in DRAWS],
+    "band": [f"{k % 4}0-{k % 4}9" for k in ROWS],
+    "version": [f"1.{k % 3}.12" for k in ROWS],
+    "shift": [dt.time(8 * (k % 3)) for k in ROWS],
+}
+
+
+@pytest.mark.parametrize("name", NO_FEATURES | FEATURES)
+def test_a_draft_leaves_out_dates_free_text_and_running_numbers_and_nothing_else(name):
+    frame = pd.DataFrame({name: (NO_FEATURES | FEATURES)[name], "x": DRAWS, "y": ROWS % 2})
+    draft = Schema.infer(frame, "y")
+    assert (name in {*draft.numbers, *draft.categories}) == (name in FEATURES)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_draft_leaves_out_the_dates_of_any_file(suffix, tmp_path):
+    columns = {"day": DAYS.dt.date, "at": DAYS + pd.Timedelta("90min"), "x": DRAWS, "y": ROWS % 2}
+    write = getattr(pd.DataFrame(columns)[:90], f"to_{'excel' if suffix == 'xlsx' else suffix}")
+    write(path := tmp_path / f"table.{suffix}", index=False)
+    draft = Schema.infer(read_table(path), "y")
+    assert [*draft.numbers, *draft.categories] == ["x"]

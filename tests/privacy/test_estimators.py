@@ -91,8 +91,8 @@ def test_fitted_weights_carry_noise_of_the_stated_distribution(delta, rng):
     lengths = np.linalg.norm(noise, axis=1) / model.sensitivity_
     expected = stats.chi(9, scale=gaussian_sigma(0.5, delta)) if delta else stats.gamma(9, scale=2)
     assert stats.kstest(lengths, expected.cdf).pvalue > 0.01
-    for share in (noise**2 / (noise**2).sum(axis=1, keepdims=True)).T:  # The intercepts too.
-        assert stats.kstest(share, stats.beta(0.5, 4).cdf).pvalue > 0.001
+    for part in (noise**2 / (noise**2).sum(axis=1, keepdims=True)).T:  # The intercepts too.
+        assert stats.kstest(part, stats.beta(0.5, 4).cdf).pvalue > 0.001
 
 
 def test_noisy_descent_adds_the_stated_noise_at_each_step():
@@ -216,3 +216,28 @@ def test_a_stray_label_that_makes_the_column_text_changes_no_other_row(no, yes):
     assert (
         0 < np.linalg.norm(weights(fitted(yes)) - weights(fitted("?"))) <= fitted(yes).sensitivity_
     )
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [1, 0]])
+@pytest.mark.parametrize("kind", [BoltOnClassifier, NoisyGradientClassifier])
+def test_scores_probabilities_and_predictions_agree_at_any_threshold(kind, classes):
+    X, y = encoded("cancer")
+    model = kind(epsilon=np.inf, classes=classes, threshold=0.8).fit(X, y)
+    predicted, chance = model.predict(X), model.predict_proba(X)[:, classes[1]]
+    assert ((chance > 0.5) & (chance < 0.8)).any()
+    np.testing.assert_array_equal(predicted, model.decision_function(X) > 0)
+    np.testing.assert_array_equal(predicted == classes[1], chance > 0.8)
+
+
+def test_a_label_matches_alike_as_text_and_as_a_number():
+    def fitted(y, classes):
+        return BoltOnClassifier(epsilon=np.inf, classes=classes).fit(np.eye(3), y).coef_
+
+    with pytest.warns(UserWarning, match="'1.1' and '1.10' match"):
+        text, numbers = (fitted(y, ["1.1", "1.10", "2"]) for y in (["1.10", "2", "?"], [1.1, 2, 9]))
+    np.testing.assert_array_equal(text, numbers)
+    towns = ["Bern", "Zürich"]
+    np.testing.assert_array_equal(
+        fitted(["Zu\u0308rich"] * 3, towns), fitted(["Zürich"] * 3, towns)
+    )
+    assert fitted(["1.1", "1.10", "2"], None).argmax(axis=1).tolist() == [0, 1, 2]

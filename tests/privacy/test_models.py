@@ -144,3 +144,13 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         release(**{"frame": CANCER.frame, "schema": CANCER.schema} | change)
+
+
+def test_a_stored_model_opens_whole_though_two_of_its_categories_match():
+    body = json.loads(SAMPLE.read_bytes())
+    body["schema"]["categories"]["town"] = towns = ["1.1", "1.10", "7"]
+    with pytest.warns(UserWarning, match="'1.1' and '1.10'.*counts as the first"):
+        model = load_model(io.StringIO(json.dumps(body)))
+    assert (model.schema.categories["town"], model.coef.tolist()) == (towns, body["coef"])
+    chances = model.predict_proba(pd.DataFrame({"town": towns, "age": 45}))[:, 1]
+    np.testing.assert_allclose(chances, expit(np.array([-0.5, -0.5, 2]) - 0.75))

@@ -104,8 +104,8 @@ def _health() -> Dataset:
 
 def _engel() -> Dataset:
     raw = _source("engel")
-    share = np.where(raw.foodexp > raw.income * 2 / 3, "yes", "no")
-    frame = pd.DataFrame({"income": raw.income, "food": raw.foodexp, "two_thirds_on_food": share})
+    mostly = np.where(raw.foodexp > raw.income * 2 / 3, "yes", "no")
+    frame = pd.DataFrame({"income": raw.income, "food": raw.foodexp, "two_thirds_on_food": mostly})
     schema = Schema(
         target="two_thirds_on_food", classes=["no", "yes"], numbers={"income": (450, 1900)}
     )

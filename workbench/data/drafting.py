@@ -5,20 +5,19 @@ squeeze all other rows together, under the noise.
 """
 
 import math
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.data.matching import column_named, key
+from workbench.data.matching import column_named, key, meaning
+from workbench.data.nonfeatures import is_date, is_free_text, is_identifier
 
 MOST_CATEGORIES = 50
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|rownames?)$|^unnamed|^index$)|[a-z]I[Dd]$")
 
 
 def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
-    """The keywords of a `Schema`. Constant columns, dates and identifiers are left out."""
+    """The keywords of a `Schema`. Constants, dates, free text and identifiers are left out."""
     labels = column_named(frame, target)
     classes = _values(labels)
     if not 2 <= len(classes) <= MOST_CATEGORIES:
@@ -29,7 +28,9 @@ def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
     numbers, categories = {}, {}
     for name, column in frame.items():
         name, column = str(name), column.dropna().infer_objects()
-        if key(name) == key(target) or column.dtype.kind in "mM" or is_identifier(name, column):
+        if key(name) == key(target) or is_identifier(name, column):
+            continue
+        if is_date(column) or is_free_text(name, column):
             continue
         if column.dtype.kind in "iuf":
             if limits := _typical_range(column.to_numpy(float)):
@@ -38,8 +39,8 @@ def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
             categories[name] = _in_order(values[:MOST_CATEGORIES])
     if not numbers and not categories:
         raise ValueError(
-            f"Beside {target!r} the table has only constants, dates and identifiers. Add a column "
-            "to predict from, or write the Schema by hand."
+            f"Beside {target!r} the table has only constants, dates, free text and identifiers. "
+            "Add a column to predict from, or write the Schema by hand."
         )
     features = {"numbers": numbers, "categories": categories}
     return {"target": str(labels.name), "classes": _in_order(classes), **features}
@@ -47,10 +48,10 @@ def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
 
 def _values(column: pd.Series) -> list[Any]:
     """The distinct values, commonest first, each in its commonest spelling."""
-    counts, spellings = column.value_counts(), dict[str, Any]()
+    counts, spellings = column.value_counts(), dict[Any, Any]()
     for value in counts.index[counts > 0].tolist():
-        spellings.setdefault(key(value), int(value) if _is_whole(value) else value)
-    return [value for spelling, value in spellings.items() if spelling]
+        spellings.setdefault(meaning(value), int(value) if _is_whole(value) else value)
+    return [value for meant, value in spellings.items() if meant not in ("", None)]
 
 
 def _is_whole(value: Any) -> bool:
@@ -60,19 +61,6 @@ def _is_whole(value: Any) -> bool:
 def _in_order(values: list[Any]) -> list[Any]:
     numeric = all(isinstance(value, int | float) for value in values)
     return sorted(values, key=None if numeric else key)
-
-
-def is_identifier(name: str, column: pd.Series) -> bool:
-    """Text that hardly repeats, whole numbers that never do, or many values under an ID's name."""
-    rows, distinct = len(column), column.nunique()
-    if ID_NAME.search(name) and distinct > min(rows - 1, MOST_CATEGORIES):
-        return True
-    if column.dtype.kind not in "iuf":
-        return distinct > max(rows / 2, 10) or distinct == rows > 4
-    if distinct < rows or rows <= 10 or (column % 1 != 0).any():
-        return False
-    # Measurements this dense would have about rows²/(2·span) ties. Only serial numbers have none.
-    return rows * max(rows / 20, 1.5) > float(column.max()) - float(column.min())
 
 
 def _typical_range(x: np.ndarray) -> tuple[float, float] | None:

@@ -2,51 +2,141 @@
 
 One stray cell makes a reader keep a whole column as text. If 1.0 then no longer matched "1.0", that one
 row would have changed all the others, which no privacy bound allows for. So every cell is read alone,
-to the same result as text or as a number, and no cell can raise.
+to the same result as text or as a number, and no cell can raise. The price is that "1.1" and "1.10"
+are one value: in a column of numbers, nothing could tell them apart.
 """
 
+import datetime as dt
 import math
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-DECIMAL_COMMA = re.compile(
-    r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?\d*,\d+"
-)  # But 1,234 may be thousands.
+# 1,234 matches neither of these. It may be about one or about a thousand.
+DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?\d*,\d+(e[+-]?\d+)?")
+THOUSANDS = re.compile(r"(?!.{1,4}[.,]\d{3}$)[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*([.,]\d+)?")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+TRUTHS = {"true": 1, "false": 0}
 
 
 def number(cell: Any) -> float:
     """The number that a cell holds or spells, or else NaN.
 
-    >>> number(" 2,5"), number("TRUE"), number("?"), number(None)
-    (2.5, 1.0, nan, nan)
+    >>> number(" 2,5"), number("−1,234.5"), number("TRUE"), number("?"), number(None)
+    (2.5, -1234.5, 1.0, nan, nan)
     """
     if isinstance(cell, str):
-        text = cell.strip().lower()
-        text = text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text
-        cell = {"true": 1, "false": 0}.get(text, text)
+        text = cell.strip().lower().replace("−", "-")
+        if grouped := THOUSANDS.fullmatch(text):
+            whole, fraction = text.removesuffix(grouped[3] or ""), grouped[3] or ""
+            # In 1.234.5 the same mark would do both jobs.
+            if grouped[1] not in fraction:
+                text = whole.replace(grouped[1], "") + fraction.replace(",", ".")
+        elif DECIMAL_COMMA.fullmatch(text):
+            text = text.replace(",", ".")
+        cell = TRUTHS.get(text, text)
+    elif isinstance(cell, complex) and cell.imag == 0:
+        cell = cell.real
     try:
         return float(cell) if isinstance(cell, str | Real | Decimal | np.bool) else math.nan
     except (TypeError, ValueError, OverflowError):
         return math.nan
 
 
-def by_number(known: Sequence[Any]) -> dict[float, int]:
-    """The position of each value that is a number, and small enough for a float to hold exactly."""
-    pairs = [(number(value), position) for position, value in enumerate(known)]
-    return {x: position for x, position in reversed(pairs) if abs(x) < 2**53}
+def quantity(cell: Any) -> float:
+    """Like `number`, and microseconds for a duration or, from 1970 in UTC, for a date.
+
+    >>> quantity("1970-01-02"), quantity(dt.timedelta(days=1))
+    (86400000000.0, 86400000000.0)
+    """
+    try:
+        if isinstance(cell, dt.timedelta | np.timedelta64):
+            return pd.Timedelta(cell) / pd.Timedelta(microseconds=1)
+        if isinstance(cell, str) and ISO_DATE.fullmatch(cell.strip()):
+            cell = dt.datetime.fromisoformat(cell.strip())
+        if isinstance(cell, dt.date | np.datetime64):
+            moment = pd.Timestamp(cell).to_datetime64().astype("datetime64[us]")
+            return math.nan if np.isnat(moment) else float(moment.astype(np.int64))
+    except (ValueError, ArithmeticError):
+        return math.nan
+    return number(cell)
 
 
-def key(value: Any) -> str:
-    """The form in which names are equal: without case, spaces or a final full stop, and 1.0 as 1."""
+def spelling(value: Any) -> str:
+    """Text without case, spaces or a final full stop, and 1.0 as 1."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     return "".join(str(value).split()).removesuffix(".").casefold()
+
+
+def key(value: Any) -> str:
+    """The form in which names are equal: their `spelling`, whether ü is one character or two."""
+    return unicodedata.normalize("NFC", spelling(value))
+
+
+def meaning(cell: Any) -> float | str | None:
+    """The form in which cells are equal: a number if they can be one, else text. None if missing.
+
+    >>> meaning("01"), meaning("1.10"), meaning(" Air pilot."), meaning(True), meaning(math.nan)
+    (1.0, 1.1, 'airpilot', 'true', None)
+    """
+    try:
+        if pd.isna(cell) is True:
+            return None
+        if isinstance(cell, dt.timedelta | np.timedelta64):
+            return key(pd.Timedelta(cell))
+        text = key(cell)
+    except (ValueError, ArithmeticError):  # Python will not spell a huge int, for one.
+        return None
+    # Python reads 1_2 as twelve, but no reader of tables does.
+    if text in TRUTHS or "_" in text:
+        return text
+    return next((x for x in map(quantity, (cell, text)) if not math.isnan(x)), text)
+
+
+def finder(known: Sequence[Any]) -> Callable[[Any], int]:
+    """A function from a cell to the position of the first value that it matches, or −1."""
+    places: dict[Any, int] = {}
+    for position, value in enumerate(known):
+        places.setdefault(meaning(value), position)
+    places.pop(None, None)
+    for value, position in list(places.items()):
+        for stand_in in _stand_ins(value):
+            places.setdefault(stand_in, position)
+    return lambda cell: places.get(meaning(cell), -1)
+
+
+def _stand_ins(value: float | str) -> list[float | str]:
+    """What also matches, unless it is declared itself: True for 1, or 0.1 as a float32 holds it."""
+    if isinstance(value, str):
+        return [TRUTHS[value]] if value in TRUTHS else []
+    if value.is_integer():
+        return [word for word, truth in TRUTHS.items() if truth == value]
+    narrow = np.float32(value) if abs(value) < 2**24 else math.nan
+    return [float(narrow)] if float(str(narrow)) == value else []
+
+
+def read_each(column: pd.Series, read: Callable[[Any], Any]) -> np.ndarray:
+    """``read`` of every cell. A value that repeats is read once."""
+    if column.dtype == object:
+        # True equals 1, and a list has no hash, so only the plainest cells are remembered.
+        once = cache(read)
+        return np.array([once(x) if type(x) in (str, int) else read(x) for x in column.tolist()])
+    codes, distinct = pd.factorize(column)
+    # A missing cell has the code −1, which picks the last entry.
+    return np.array([*map(read, distinct), read(None)])[codes]
+
+
+def positions(column: pd.Series, known: Sequence[Any]) -> np.ndarray:
+    """Each cell's position in ``known``, or −1."""
+    return read_each(column, finder(known)).astype(int)
 
 
 def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -62,27 +152,3 @@ def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
             f"Rename a column; the table's are {list(frame.columns)!s:.400}."
         )
     return frame.iloc[:, found[0]]
-
-
-def positions(column: pd.Series, known: Sequence[Any]) -> np.ndarray:
-    """Each cell's position in ``known``, by its spelling or else by its number, or −1."""
-    spellings = {key(value): position for position, value in enumerate(known)}
-    numbers = by_number(known)
-
-    def position(cell: Any) -> int:
-        try:
-            return (
-                -1
-                if pd.isna(cell) is True
-                else spellings.get(key(cell), numbers.get(number(cell), -1))
-            )
-        except (ValueError, ArithmeticError):  # Python will not spell a huge int, for one.
-            return -1
-
-    if column.dtype == object:  # True equals 1, so whichever came first would stand for both.
-        return np.array([*map(position, column)], int)
-    codes, distinct = pd.factorize(column)  # A missing cell has code −1: the last entry below.
-    cells = (
-        distinct.to_numpy() if distinct.dtype.kind == "f" else distinct
-    )  # A float32's own digits.
-    return np.array([*map(position, cells), -1])[codes]

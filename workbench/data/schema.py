@@ -7,7 +7,8 @@ front, as public knowledge.
 
 import math
 import os
-from collections.abc import Mapping, Sequence, Sized
+import warnings
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
@@ -17,14 +18,23 @@ import pandas as pd
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.data import documents
 from workbench.data.drafting import draft_fields
-from workbench.data.matching import column_named, key, number, positions
+from workbench.data.matching import (
+    column_named,
+    key,
+    meaning,
+    positions,
+    quantity,
+    read_each,
+    spelling,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     """The target and its classes, each number's typical range, and each category's values.
 
-    Names and categories match regardless of case, spaces and a final full stop, and 1 matches "1.0".
+    Names and categories match regardless of case, spaces and a final full stop. Values that spell
+    one number match too: 1, "1.0" and "01".
 
     >>> schema = Schema(target="y", classes=["no", "yes"], numbers={"age": (20, 70)},
     ...                 categories={"job": ["cook", "pilot"]})
@@ -45,7 +55,8 @@ class Schema:
         check_choice("draft", self.draft, (False, True))
         if not self.numbers and not self.categories:
             raise ValueError("A schema needs a feature. Give it numbers, categories or both.")
-        _check_distinct("The columns", [self.target, *self.numbers, *self.categories], at_least=2)
+        columns = [self.target, *self.numbers, *self.categories]
+        _check_distinct("The columns", columns, at_least=2, form=key)
         _check_distinct("classes", self.classes, at_least=2)
         for name, values in self.categories.items():
             _check_distinct(f"The categories of {name!r}", values, at_least=1)
@@ -95,7 +106,7 @@ class Schema:
         """A ``draft`` from the table itself, so not private. Review it, and then `declare` it.
 
         Ranges are the rounded 5th to 95th percentiles, and a category keeps its 50 commonest
-        values. Constant columns, dates and identifiers are left out.
+        values. Constants, dates, free text and identifiers are left out.
         """
         return cls(**draft_fields(frame, target), draft=True)
 
@@ -132,18 +143,30 @@ def _numbers(column: pd.Series) -> np.ndarray:
     """Each cell as a float, or NaN. No cell can raise, or change how another is read."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
-    if column.dtype.kind in "mM":
-        return pd.to_numeric(column).where(column.notna()).to_numpy(np.float64)
-    return np.array([*map(number, column.tolist())], np.float64)
+    return read_each(column, quantity)
 
 
-def _check_distinct(what: str, values: Sequence[Any], *, at_least: int) -> None:
+def _check_distinct(
+    what: str, values: Sequence[Any], *, at_least: int, form: Callable[[Any], Any] = meaning
+) -> None:
+    """One spelling twice is a slip. Two spellings of one value may be in a file that must open."""
     if isinstance(values, str) or not isinstance(values, Sized) or len(values) < at_least:
         raise ValueError(f"{what} must be a list of at least {at_least}, but got {values!r}.")
-    seen: dict[str, Any] = {}
+    if twins := _twins(values, spelling):
+        raise ValueError(f"{what} include both {twins}, which match. Keep one.")
+    if twins := _twins(values, form):
+        warnings.warn(
+            f"{what} include both {twins}, which match, so either counts as the first. If they "
+            "differ, rename one, in the table too.",
+            stacklevel=4,
+        )
+
+
+def _twins(values: Sequence[Any], form: Callable[[Any], Any]) -> str:
+    """The first two values that have one form, in words."""
+    seen: dict[Any, Any] = {}
     for value in values:
-        if key(value) in seen:
-            raise ValueError(
-                f"{what} include both {seen[key(value)]!r} and {value!r}, which match. Keep one."
-            )
-        seen[key(value)] = value
+        if form(value) in seen:
+            return f"{seen[form(value)]!r} and {value!r}"
+        seen[form(value)] = value
+    return ""

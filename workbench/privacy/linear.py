@@ -1,7 +1,7 @@
 """What the private classifiers share: from scikit-learn's conventions to bounded rows, and back.
 
 Whether a fit raises or warns is an output too, and one that gets no noise. So once the classes are
-declared, only the settings and the table's shape and dtypes can decide it.
+declared, only the settings and the table's shape, index and dtypes can decide it.
 """
 
 import dataclasses
@@ -19,11 +19,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside, on_gpu, to_host
+from workbench.arrays.missing import refuse_masked
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.cross_entropy.op import softmax
 from workbench.privacy.budget import Budget, PrivacyWarning
 from workbench.privacy.cells import as_labels, as_numbers
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
-from workbench.privacy.recipe import Recipe, class_indices, class_order
+from workbench.privacy.recipe import Recipe, class_order
 
 # From rows, labels, zero weights and a generator for the noise, to the weights to publish.
 Mechanism: TypeAlias = Callable[[Array, Array, Array, np.random.Generator], Array]
@@ -51,6 +53,7 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
 
         if y is None:
             raise ValueError("A classifier requires y to be passed, but the target y is None.")
+        warn_if_misaligned("X and y", labels_of(X)[:1], labels_of(y))
         cells, y = as_numbers(X), as_labels(y)
         named = cells if on_gpu(X) else X
         validate_data(BaseEstimator(), named, skip_check_array=True)  # Bad names must cost nothing.
@@ -61,7 +64,7 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
         if self.classes is None:
             check_classification_targets(declared)
         classes = sorted(declared, key=class_order)  # scikit-learn's scorers count on this order.
-        labels = class_indices(y, classes)
+        labels = recipe.class_indices(y, classes)
         loss = recipe.make_loss(self.reg_lambda, len(classes))
         start = np.zeros((cells.shape[1] + bool(self.fit_intercept), len(classes)))
         start = start[:, 0] if len(classes) == 2 else start
@@ -89,33 +92,49 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of shape (n,) for two classes, or else (n, classes). Rows are clipped as in training."""
+        """Scores of shape (n,) for two classes, or else (n, classes). Rows are clipped as in training.
+
+        Two classes' scores are measured from ``threshold``: above 0, `predict` gives ``classes_[1]``.
+        """
+        return self._scores(X) - self._cut
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[choose(scores)]
+
+    @available_if(lambda self: getattr(self, "loss", None) != "huber")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``, of shape (n, classes)."""
+        return probabilities(self._scores(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        warn_if_misaligned("X and y", labels_of(X)[:1], labels_of(y))
+        refuse_masked(y, "y")
+        refuse_masked(sample_weight, "sample_weight")
+        return super().score(X, y, sample_weight)
+
+    def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         cells = as_numbers(X)
         validate_data(self, cells if on_gpu(X) else X, skip_check_array=True, reset=False)
         return self._recipe.scores(cells, self.coef_, self.intercept_)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each row."""
-        scores = self.decision_function(X)
-        return self.classes_[choose(scores, self._cut)]
-
-    @available_if(lambda self: getattr(self, "loss", None) != "huber")
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of ``classes_``, of shape (n, classes)."""
-        return probabilities(self.decision_function(X))
-
     def _leaks(self) -> list[str]:
         """What is read from the data without noise."""
         classes = "The classes were read from the data, which is not private. Declare classes=[…]."
         weights = "The class weights were read from the data, which is not private. Give a dict."
-        return [classes] * (self.classes is None) + [weights] * (self.class_weight == "balanced")
+        leaks = {classes: self.classes is None, weights: self.class_weight == "balanced"}
+        return [sentence for sentence, holds in leaks.items() if holds]
 
     def _waivers(self) -> list[str]:
         """What the user gave up on purpose."""
         seed = "The noise has a random_state, and whoever knows it can subtract the noise."
         clean = "epsilon is infinite, so no noise was added."
-        return [clean] if self.epsilon == math.inf else [seed] * (self.random_state is not None)
+        if self.epsilon == math.inf:
+            return [clean]
+        return [] if self.random_state is None else [seed]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -124,7 +143,7 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def choose(scores: np.ndarray, cut: float) -> np.ndarray:
+def choose(scores: np.ndarray, cut: float = 0.0) -> np.ndarray:
     """The index of each row's class. With two classes it is 1 where the score is above the cut."""
     return (scores > cut).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 

@@ -16,7 +16,7 @@ from scipy.special import logit
 
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.data import documents
-from workbench.data.matching import key
+from workbench.data.matching import finder
 from workbench.data.schema import Schema, schema_from
 from workbench.privacy.estimators import BoltOnClassifier, NoisyGradientClassifier
 from workbench.privacy.linear import choose, probabilities
@@ -108,7 +108,7 @@ def release(
         for name, value in settings.items()
         if name not in ("budget", "classes", "random_state")
     }
-    caveats = estimator.caveats_ + [DRAFT] * schema.draft
+    caveats = [*estimator.caveats_, DRAFT] if schema.draft else estimator.caveats_
     return Model(schema, estimator.coef_, estimator.intercept_, public, caveats)
 
 
@@ -160,7 +160,7 @@ def _model_from(body: dict[str, Any]) -> Model:
 
 
 def _by_position(weights: Mapping[Any, float], schema: Schema) -> dict[int, float]:
-    position = {key(name): k for k, name in enumerate(schema.classes)}
-    if unknown := [name for name in weights if key(name) not in position]:
+    position = finder(schema.classes)
+    if unknown := [name for name in weights if position(name) < 0]:
         raise ValueError(f"class_weight names {unknown}, but the classes are {schema.classes}.")
-    return {position[key(name)]: weight for name, weight in weights.items()}
+    return {position(name): weight for name, weight in weights.items()}

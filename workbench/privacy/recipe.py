@@ -1,6 +1,8 @@
 """From a user's arrays and options to what the bound assumes: short rows and known labels."""
 
 import math
+import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -13,8 +15,10 @@ from workbench.arrays.arguments import check_choice, check_count, check_number
 from workbench.arrays.backends import BACKENDS, Backend
 from workbench.arrays.devices import to_host
 from workbench.arrays.dtypes import as_array
+from workbench.arrays.missing import masked_as_nan
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.threads import ELEMENTS_PER_PIECE, run_in_threads
-from workbench.data.matching import by_number, number
+from workbench.data.matching import number, read_each
 from workbench.privacy.cells import as_labels
 from workbench.privacy.losses import HuberLoss, LogisticLoss, SoftmaxLoss, StrongConvexLoss
 
@@ -112,6 +116,30 @@ class Recipe:
             )
         return classes
 
+    def class_indices(self, y: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+        """Each label's position among the classes, or −1. A number matches the text that spells it."""
+        # Classes that were read from y are not private anyway, so they keep their spellings apart.
+        exact = {label: k for k, label in enumerate(classes)} if self.classes is None else {}
+        places: dict[Any, int] = {}
+        for k, label in enumerate(classes):
+            if (first := places.setdefault(_identity(label), k)) != k and not exact:
+                warnings.warn(
+                    f"The classes {classes[first]!r} and {label!r} match, so either counts as the "
+                    "first. If they differ, rename one.",
+                    stacklevel=3,
+                )
+
+        def position(label: Any) -> int:
+            try:
+                return exact.get(label, places.get(_identity(label), -1))
+            except TypeError:  # It cannot be hashed or compared, so it is no class.
+                return -1
+
+        if y.dtype == object:
+            return read_each(pd.Series(y, dtype=object), position).astype(int)
+        codes, distinct = pd.factorize(y)
+        return np.array([*map(position, distinct), -1])[codes]
+
     def class_weights(self, classes: Sequence[Any], labels: np.ndarray) -> np.ndarray | None:
         """A weight for each class index."""
         if isinstance(self.class_weight, Mapping):
@@ -126,7 +154,8 @@ class Recipe:
 
 def table(X: Any, y: Any, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Features and labels as arrays whose shapes fit."""
-    X, y = to_host(as_array(X, f"X{suffix}")), as_labels(y)
+    warn_if_misaligned(f"X{suffix} and y{suffix}", labels_of(X)[:1], labels_of(y))
+    X, y = to_host(as_array(masked_as_nan(X), f"X{suffix}")), as_labels(y)
     if X.ndim != 2 or X.size == 0:
         raise ValueError(
             f"X{suffix} has shape {X.shape}, but it must be (rows, features), not empty."
@@ -138,20 +167,12 @@ def table(X: Any, y: Any, suffix: str = "") -> tuple[np.ndarray, np.ndarray]:
     return X, y
 
 
-def class_indices(y: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
-    """Each label's position among the classes, or −1. A number matches the text that spells it."""
-    exact, numbers = {label: position for position, label in enumerate(classes)}, by_number(classes)
-
-    def position(label: Any) -> int:
-        try:
-            return exact.get(label, numbers.get(number(label), -1))
-        except TypeError:  # It cannot be hashed or compared, so it is no class.
-            return -1
-
-    if y.dtype == object:
-        return np.array([*map(position, y.tolist())], int)
-    codes, distinct = pd.factorize(y)
-    return np.array([*map(position, distinct), -1])[codes]
+def _identity(label: Any) -> Any:
+    """A label's number, whatever the dtype of ``y``. Other text is exact, but for its Unicode form."""
+    is_text = isinstance(label, str)
+    if math.isnan(value := number(label)) or (is_text and "_" in label):
+        return unicodedata.normalize("NFC", label) if is_text else label
+    return value
 
 
 def class_order(label: Any) -> tuple[str, Any]:

@@ -16,12 +16,14 @@ import numpy as np
 import xarray as xr
 from scipy.special import logit
 
-from workbench.arrays.arguments import check_choice, check_count
+from workbench.arrays.arguments import check_choice, check_count, check_number
 from workbench.arrays.devices import Array, beside, on_gpu, to_host
+from workbench.arrays.missing import refuse_masked
+from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.threads import run_in_threads
 from workbench.privacy.noise import noise_scale, unit_noise
 from workbench.privacy.plan import Plan, make_plan
-from workbench.privacy.recipe import Recipe, class_indices, table
+from workbench.privacy.recipe import Recipe, table
 from workbench.privacy.training import train
 from workbench.privacy.training.reference import train_together
 from workbench.studies.metrics import METRICS, evaluate
@@ -74,17 +76,19 @@ def privacy_tradeoff(
         check_choice("A metric", metric, METRICS)
     epsilons, lambdas = _axis("epsilon", epsilon), _axis("reg_lambda", reg_lambda)
     rates = [None] if max_learning_rate is None else _axis("max_learning_rate", max_learning_rate)
-    scales = [noise_scale(1 if e == math.inf else e, delta) * (e != math.inf) for e in epsilons]
+    check_number("delta", delta, at_least=0, below=1)
+    scales = [0.0 if e == math.inf else noise_scale(e, delta) for e in epsilons]
     draws = check_count("draws", draws)
 
     home = X if on_gpu(X) else None
+    warn_if_misaligned("The columns of X and X_test", labels_of(X)[1:], labels_of(X_test)[1:])
     (X, y), (X_test, y_test) = table(X, y), table(X_test, y_test, "_test")
     if X.shape[1] != X_test.shape[1]:
         raise ValueError(
             f"X has {X.shape[1]} features and X_test has {X_test.shape[1]}. Encode both alike."
         )
     classes = recipe.class_list(y)
-    labels, test_labels = class_indices(y, classes), class_indices(y_test, classes)
+    labels, test_labels = (recipe.class_indices(each, classes) for each in (y, y_test))
     scored = np.flatnonzero(test_labels >= 0)
     for name, found in (("y", labels), ("y_test", test_labels)):
         if found.max() < 0:
@@ -203,6 +207,7 @@ class _Experiment:
 
 
 def _axis(name: str, values: Any) -> list[Any]:
+    refuse_masked(values, name)
     if np.ndim(values) > 1 or np.size(values) == 0:
         raise ValueError(f"{name} must be a number or a flat list of them, but it is {values!r}.")
     return np.ravel(values).tolist()

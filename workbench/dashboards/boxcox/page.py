@@ -33,7 +33,7 @@ from workbench.dashboards.parts.settings import (
     Tabs,
 )
 from workbench.dashboards.parts.uploads import TableUpload
-from workbench.data.drafting import is_identifier
+from workbench.data.nonfeatures import is_identifier
 from workbench.data.tables import beside
 from workbench.ops.registry import OPS
 from workbench.studies.rounding import box_cox_errors
