@@ -4,7 +4,7 @@ import scipy.optimize
 import xarray as xr
 
 import workbench as wb
-from workbench.optim import chain, keep_params_nonnegative, scale, trace
+from workbench.optim import chain, keep_params_nonnegative, scale, sgd, trace
 
 
 @pytest.mark.parametrize("momentum", [0, 0.5, 0.9])
@@ -12,8 +12,8 @@ def test_descent_diverges_just_where_theory_says(momentum):
     bowl = wb.problems.quadratic(25)
     assert wb.curvature(bowl.loss, bowl.start) == pytest.approx((25, 1))
     multiples = np.array([0.1, 0.9, 0.99, 1.01, 1.1, 50])
-    sgd = chain(trace(momentum), scale(-multiples * 2 * (1 + momentum) / 25))
-    paths = wb.descend(bowl.loss, bowl.start, sgd, 300, runs=6)
+    heavy = chain(trace(momentum), scale(-multiples * 2 * (1 + momentum) / 25))
+    paths = wb.descend(bowl.loss, bowl.start, heavy, 300, runs=6)
     np.testing.assert_array_equal(paths.diverged, multiples > 1)
     assert np.isnan(paths.loss[-1, -1])
 
@@ -32,8 +32,65 @@ def test_runs_side_by_side_equal_runs_alone():
         xr.testing.assert_allclose(
             together.isel(run=run), wb.descend(valley.loss, valley.start, scale(-rate), 20)
         )
-    with pytest.raises(ValueError, match="separate runs"):
-        wb.descend(lambda w: w[0] * np.sum(w), [1.0, 2.0], scale(-0.1), runs=2)
+
+
+def test_a_sum_in_the_loss_does_not_add_up_the_runs():
+    paths = wb.descend(lambda w: (w[0] - 1) ** 2 + np.sum(w**2), [0.0], sgd(0.1), runs=3)
+    np.testing.assert_allclose(paths.params[:, -1, 0], 0.5)
+
+
+@pytest.mark.parametrize("penalties", [[0.0, 1.0, 3.0], [1.0]])
+def test_the_loss_may_hold_a_value_for_each_run(penalties):
+    penalties = np.array(penalties)
+    paths = wb.descend(lambda w: (w[0] - 1) ** 2 + penalties * w[0] ** 2, [0.0], sgd(0.1), runs=3)
+    np.testing.assert_allclose(paths.params[:, -1, 0], np.ones(3) / (1 + penalties))
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        chain(wb.optim.clip_by_global_norm(1), sgd(0.1)),
+        chain(sgd(0.1), wb.optim.keep_params_in(wb.optim.projection_l2_ball)),
+        wb.optim.apply_if_finite(sgd(0.1), 5),
+    ],
+    ids=["global norm", "ball", "if finite"],
+)
+def test_a_transformation_that_mixes_the_runs_is_named(whole):
+    with pytest.warns(RuntimeWarning, match="all 3 runs as one"):
+        wb.descend(lambda w: w @ w, [1.0, 2.0], whole, 2, runs=3)
+
+
+def square(w):
+    return w[0] ** 2
+
+
+DIVERGING = {
+    "one step uphill": (square, [1.0], sgd(10.0), 1),
+    "on a high floor": (lambda w: w[0] ** 2 + 1e9, [1.0], sgd(10.0), 1),
+    "at a tiny scale": (square, [1e-30], sgd(1.1), 3),
+    "onto a plateau": (lambda w: np.tanh(w[0] ** 2), [0.5], sgd(100.0), 20),
+    "still below its start": (lambda w: w[0] ** 2 + w[1] ** 2 / 2, [1e-4, 1], sgd(1.05), 40),
+    "without a floor": (lambda w: w[0] ** 2 - w[1] ** 2, [1.0, 1.0], sgd(0.1), 100),
+    "in a constraint": (square, [-1.0], chain(sgd(10.0), keep_params_nonnegative()), 1),
+}
+DECAYED = chain(wb.optim.add_decayed_weights(1), sgd(0.1))
+SOUND = {
+    "to a far minimum": (lambda w: (w[0] - 5e12) ** 2, [0.0], sgd(0.25), 100),
+    "gathering speed": (lambda w: (w[0] - 5e12) ** 2, [0.0], sgd(1e-9, 0.99), 30),
+    "warming up": (square, [1.0], sgd(wb.optim.linear_schedule(0, 1e-3, 100)), 30),
+    "off a saddle": (wb.problems.saddle().loss, [0, 1e-9], sgd(0.2), 100),
+    "into a constraint": (lambda w: (w[0] + 1) ** 2, [-1.0], keep_params_nonnegative(), 1),
+    "under weight decay": (lambda w: (w[0] - 1) ** 2, [1.0], DECAYED, 50),
+    "in rounding": (lambda w: w[0] ** 2 - 0.2 * w[0] + 0.01, [0.1 + 1e-10], sgd(0.3), 5),
+    "with no step": (square, [1.0], sgd(10.0), 0),
+}
+
+
+@pytest.mark.parametrize("name", [*DIVERGING, *SOUND])
+def test_divergence_is_judged_by_what_the_run_does(name):
+    path = wb.descend(*(DIVERGING | SOUND)[name])
+    assert np.isfinite(path.loss).all()
+    assert path.diverged == (name in DIVERGING)
 
 
 def test_the_constrained_path_solves_non_negative_least_squares():
@@ -71,10 +128,82 @@ def test_a_surface_is_right_however_the_function_is_written(f):
     assert surface.gradient.sel(x=-1, y=3).values.tolist() == [-2, 6]
 
 
-def test_curvature_of_many_parameters():
-    bends = np.linspace(0, 7, 200)
-    found = wb.curvature(lambda p: np.sum(bends * p["w"] ** 2) / 2, {"w": np.ones(200)})
-    assert found == pytest.approx((7, 0), abs=1e-6)
+BENDS = {
+    "51 up to 1e12": np.logspace(0, 12, 51),
+    "51 up to 1e8": np.logspace(0, 8, 51),
+    "300 up to 1e12": np.logspace(0, 12, 300),
+    "singular": np.linspace(0, 7, 300),
+    "indefinite": np.append(-1e-3, np.logspace(0, 6, 300)),
+    "negative": -np.linspace(1, 2, 300),
+    "tiny": 1e-30 * np.linspace(1, 2, 300),
+    "flat": np.zeros(300),
+    "large, of low rank": np.append(np.zeros(5000), [1, 2, 1e6]),
+    "large, with ends apart": np.concatenate([[-3], np.linspace(0, 1, 5000), [50]]),
+}
+
+
+def curvature_of(bends):
+    return wb.curvature(lambda p: np.sum(bends * p["w"] ** 2) / 2, {"w": np.ones(len(bends))})
+
+
+@pytest.mark.parametrize("name", BENDS)
+def test_curvature_finds_both_ends(name):
+    bends = BENDS[name]
+    rounding = 0 if bends.all() else 1e-13 * bends.max()
+    assert curvature_of(bends) == pytest.approx((bends.max(), bends.min()), rel=1e-6, abs=rounding)
+
+
+def test_curvature_survives_badly_scaled_parameters(rng):
+    mixing, scales = np.eye(6) + 0.3, 10.0 ** rng.permutation([0, 2, 4, 6, 8, 10])
+    _, gamma = wb.curvature(lambda w: (w * scales) @ mixing @ (w * scales) / 2, np.ones(6, "f4"))
+    inverse = np.linalg.inv(mixing) / np.outer(scales, scales)
+    assert gamma == pytest.approx(1 / np.linalg.eigvalsh(inverse)[-1])
+
+
+def test_curvature_says_which_end_it_could_not_find(monkeypatch):
+    monkeypatch.setattr("workbench.studies.surfaces.PRODUCTS", 200)
+    with pytest.warns(RuntimeWarning, match="smallest eigenvalue did not converge"):
+        found = curvature_of(np.logspace(0, 12, 300))
+    assert found == pytest.approx((1e12, np.nan), nan_ok=True)
+
+
+ROUGH = {
+    "rounded": (lambda w: (w[0] - 1 / 3) ** 2, [0.33], [1 / 3]),
+    "a dict": (
+        lambda p: np.sum((p["w"] - 1) ** 2) + 3 * p["b"] ** 2,
+        {"w": np.array([1.1, 1]), "b": 0},
+        [0, 1, 1],
+    ),
+    "float32": (lambda w: np.sum((w - 1e4) ** 2), np.float32([1e4]), [1e4]),
+    "far out": (lambda w: (w[0] - 5e12) ** 2, [5.1e12], [5e12]),
+    "narrow": (lambda w: -np.exp(-((1e5 * w[0]) ** 2)), [1e-6], [0]),
+    "a level valley": (lambda w: (w[0] - w[1]) ** 2, [1.0, 1.0], [1, 1]),
+}
+
+
+@pytest.mark.parametrize("name", ROUGH)
+def test_the_stability_map_finds_the_minimum_and_its_scale(name):
+    f, given, true = ROUGH[name]
+    measured = wb.stability_map(f, given, rates=8, momenta=2)
+    np.testing.assert_allclose(measured.minimum, true, rtol=1e-12, atol=1e-12)
+    np.testing.assert_array_equal(measured.diverged, (measured.rate > measured.limit).T)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: w[0] ** 2 - w[1] ** 2,
+        lambda w: np.sum(w**4),
+        lambda w: np.sum((w - 0.01) ** 4),
+        lambda w: w[0] ** 2 + abs(w[1]),
+        lambda w: w[0] ** 2 + w[1],
+        np.linalg.norm,
+    ],
+    ids=["saddle", "flat", "flat nearby", "kink", "gutter", "cone"],
+)
+def test_the_stability_map_needs_a_bowl(f):
+    with pytest.raises(ValueError, match="like a bowl"):
+        wb.stability_map(f, [0.0, 0.0])
 
 
 @pytest.mark.parametrize("name", sorted(set(wb.problems.__all__) - {"Problem", "digits_network"}))

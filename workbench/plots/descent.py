@@ -70,7 +70,9 @@ def loss_curves(paths: Mapping[str, xr.Dataset], *, ax: Axes | None = None) -> A
     """The loss by step of named results of `descend`, on a log scale if it is always positive."""
     ax = canvas(ax, "step", "loss")
     for (name, path), color in zip(paths.items(), cycle(SERIES), strict=False):
-        ax.plot(path.step, path.loss, color=color, label=_label(name, path))
+        # A run on its way to overflow would leave the others no room.
+        lost = path.diverged & (abs(path.loss) > 1e24 * (1 + abs(path.loss[0])))
+        ax.plot(path.step, path.loss.where(~lost), color=color, label=_label(name, path))
     if all(path.loss.min() >= 0 and path.loss.max() > 0 for path in paths.values()):
         ax.set_yscale("log")
     ax.legend(frameon=False)

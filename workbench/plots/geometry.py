@@ -13,7 +13,7 @@ def shading(surface: xr.Dataset, losses: np.ndarray | None = None) -> np.ndarray
     """
     loss = np.where(abs(surface.loss.values) < 1e300, surface.loss.values, np.nan)
     low, high = np.nanmin(loss), np.nanmax(loss)
-    above = np.maximum((loss if losses is None else losses) - low, 0)
+    above = np.clip((loss if losses is None else losses) - low, 0, 1e6 * float(high - low or 1))
     return np.log1p(500 * (above / (high - low or 1))) / np.log1p(500)
 
 

@@ -1,62 +1,83 @@
 """Where descent with momentum converges, measured. Theory says below a rate of 2(1 + m)/β."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
-from workbench.optim.adaptive import sgd
-from workbench.studies.paths import as_point, descend
-from workbench.studies.surfaces import curvature
+from workbench.arrays.trees import Tree
+from workbench.studies.batches import Pointwise
+from workbench.studies.minima import Bowl, bowl_near
+from workbench.studies.vectors import flatten, in_float64, unflatten
 from workbench.tracing.derivatives import Function
 
-NUDGE = 1e-3  # Runs start this near the minimum, where any smooth loss is a bowl.
+ARRIVED = 1e-4  # Of the first distance to the minimum. Closer in, rounding takes over.
 
 
+@np.errstate(all="ignore")
 def stability_map(
-    f: Function, minimum: Sequence[float], *, rates: int = 80, momenta: int = 20, steps: int = 300
+    f: Function, minimum: Tree, *, rates: int = 80, momenta: int = 20, steps: int = 300
 ) -> xr.Dataset:
-    """Run heavy-ball descent from beside ``minimum``, over rates up to 4/β and momenta up to 1.
+    """Run heavy-ball descent from beside a minimum, over rates up to 4/β and momenta up to 1.
 
-    ``contraction`` (momentum, rate) is what each step multiplied the distance by, and ``diverged``
-    says that it grew. ``limit`` is theory's rate for each momentum. Write ``f`` as for ``runs=``.
+    ``minimum`` may be rough: the runs start beside the one that descent finds from it, which is in
+    the attribute ``minimum``. ``contraction`` (momentum, rate) is what each step multiplied the
+    distance by, and ``diverged`` says that it grew. ``limit`` is theory's rate for each momentum.
 
     >>> measured = stability_map(lambda w: w[0] ** 2, [0.0], rates=4, momenta=1)
     >>> measured.rate.values, measured.diverged.values
     (array([0.25, 0.75, 1.25, 1.75]), array([[False, False,  True,  True]]))
     """
-    centre = as_point(minimum, "minimum")
-    beta, _ = curvature(f, centre)
-    if beta <= 0:
-        raise ValueError("The loss does not curve upward at this minimum, so no rate is too large.")
-    rate = (np.arange(check_count("rates", rates)) + 0.5) / rates * 4 / beta
-    momentum = np.arange(check_count("momenta", momenta)) / momenta
-    offset = NUDGE * np.random.default_rng(0).uniform(0.5, 1, centre.shape)
-    grid = np.meshgrid(rate, momentum)
-    runs = descend(
-        f,
-        centre + offset,
-        sgd(grid[0].ravel(), grid[1].ravel()),
-        check_count("steps", steps),
-        runs=grid[0].size,
-    )
+    rates, momenta = check_count("rates", rates), check_count("momenta", momenta)
+    steps, guess = check_count("steps", steps), in_float64(minimum, "minimum")
+    if (bowl := bowl_near(f, guess)) is None:
+        raise ValueError(
+            "The loss does not curve upward like a bowl near this minimum, so it has no β to judge "
+            "a rate by. It is flat there, has a kink, or falls further. Try rates with descend."
+        )
+    rate, momentum = (np.arange(rates) + 0.5) / rates * 4 / bowl.beta, np.arange(momenta) / momenta
+    each_rate, each_momentum = (grid.ravel() for grid in np.meshgrid(rate, momentum))
+    distances = _distances(f, guess, bowl, each_rate, each_momentum, steps)
 
-    with np.errstate(all="ignore"):
-        growth = np.linalg.norm(runs.params.values - centre, axis=-1) / np.linalg.norm(offset)
-    growth = np.nan_to_num(growth, nan=np.inf)
     # A swinging run passes through the minimum, so judge it by the farthest that it goes from then on.
-    envelope = np.maximum.accumulate(growth[:, ::-1], axis=1)[:, ::-1][:, : max(2, 9 * steps // 10)]
-    last = np.maximum((envelope > 1e-4).sum(axis=1) - 1, 1)  # Closer in, rounding takes over.
-    run, middle = np.arange(len(last)), last // 2  # The first steps are not yet typical.
-    with np.errstate(all="ignore"):
-        contraction = (envelope[run, last] / envelope[run, middle]) ** (1 / (last - middle))
+    ahead = np.fmax.accumulate(distances[:, ::-1], axis=1)[:, ::-1][:, : max(2, 9 * steps // 10)]
     # On a bounded loss, a run that has left may wander back, or settle somewhere else.
-    diverged = (envelope[:, 0] > 100) | (envelope[:, -1] >= np.maximum(envelope[:, 0] / 2, 1))
-    dims, shape = ("momentum", "rate"), grid[0].shape
+    diverged = np.isnan(distances[:, -1]) | (ahead[:, -1] >= np.maximum(ahead[:, 0] / 2, 1))
+    envelope = np.where(
+        diverged[:, None], np.maximum.accumulate(distances, axis=1)[:, : ahead.shape[1]], ahead
+    )
+    last = np.maximum((envelope > ARRIVED).sum(axis=1) - 1, 1)
+    run, middle = np.arange(len(last)), last // 2  # The first steps are not yet typical.
+    contraction = (envelope[run, last] / envelope[run, middle]) ** (1 / (last - middle))
+    dims, shape = ("momentum", "rate"), (momenta, rates)
     variables = {
         "contraction": (dims, contraction.reshape(shape)),
         "diverged": (dims, diverged.reshape(shape)),
-        "limit": ("momentum", 2 * (1 + momentum) / beta),
+        "limit": ("momentum", 2 * (1 + momentum) / bowl.beta),
     }
-    return xr.Dataset(variables, {"rate": rate, "momentum": momentum}, {"beta": beta})
+    found = {"beta": bowl.beta, "minimum": bowl.centre}
+    return xr.Dataset(variables, {"rate": rate, "momentum": momentum}, found)
+
+
+def _distances(
+    f: Function, like: Tree, bowl: Bowl, rate: np.ndarray, momentum: np.ndarray, steps: int
+) -> np.ndarray:
+    """(run, step), as multiples of the first. A run stops once it has arrived (0) or left (NaN)."""
+    direction = np.random.default_rng(0).uniform(0.5, 1, (bowl.centre.size, 1))
+    nudge, centre, differentiate = bowl.radius / 100, bowl.centre[:, None], Pointwise(f)
+    points = np.tile(centre + nudge * direction / np.linalg.norm(direction), len(rate))
+    velocity, runs = np.zeros_like(points), np.arange(len(rate))
+    distances = np.zeros((len(rate), steps + 1))
+    distances[:, 0] = 1
+    for step in range(1, steps + 1):
+        gradients = flatten(differentiate(unflatten(points, like))[1]).reshape(points.shape)
+        velocity = gradients + momentum[runs] * velocity
+        points = points - rate[runs] * velocity
+        distances[runs, step] = np.linalg.norm(points - centre, axis=0) / nudge
+        # Just below the limit, a run swings out to about 2/(1 − m) before it comes back.
+        left = ~(distances[runs, step] < 100 / (1 - momentum[runs]))
+        distances[runs[left], step + 1 :] = np.nan
+        going = ~left & (distances[runs, step - 1 : step + 1].max(axis=1) > ARRIVED / 10)
+        runs, points, velocity = runs[going], points[:, going], velocity[:, going]
+        if not runs.size:
+            break
+    return distances

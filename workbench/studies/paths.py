@@ -1,19 +1,22 @@
 """Run an optimizer and keep everything that happened, divergence included."""
 
+import warnings
+
 import numpy as np
 import optree
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import beside, to_host
-from workbench.arrays.dtypes import as_floats
+from workbench.arrays.dtypes import resolution
 from workbench.arrays.trees import Tree
 from workbench.optim.transformations import GradientTransformation, apply_updates
-from workbench.tracing.derivatives import Function, value_and_grad, vjp
+from workbench.studies.batches import Pointwise
+from workbench.studies.vectors import as_point, flatten, unflatten
+from workbench.tracing.derivatives import Function, value_and_grad
 
-ESCAPED = 1e12  # A run stops once it is this many times farther from the origin than its start.
 
-
+@np.errstate(all="ignore")
 def descend(
     f: Function,
     start: Tree,
@@ -25,12 +28,12 @@ def descend(
     """Minimise ``f`` from ``start``, and give ``params``, ``loss`` and ``gradient_norm`` by step.
 
     Step 0 is the start, and ``params`` holds a tree's leaves end to end. ``diverged`` says that the
-    run escaped, after which its steps are NaN, or that it ended higher than it began.
+    run stopped being finite, after which its steps are NaN; that it ended higher than it began, by
+    more than a constraint or weight decay explains; or that it is running away, uphill or down.
 
-    ``runs`` makes that many runs at the cost of one, along a dimension ``run``. Each parameter gains
-    a last axis of that length, ``f`` must give a loss for each run, and the transformation may hold
-    a value for each, as in ``scale(-rates)``. One that looks at the whole tree, such as a
-    global norm, sees all the runs as one: give a projection ``axis=0``.
+    ``runs`` makes that many runs, often at the cost of one, along a dimension ``run``. ``f`` still
+    takes one point. For the transformation each parameter gains a last axis of that length, so it
+    may hold a value for each run, as in ``scale(-rates)``. Give a projection ``axis=0``.
 
     >>> from workbench.optim import scale
     >>> descend(lambda w: w[0] ** 2, [1.0], scale(-0.25), steps=3).params.values.ravel()
@@ -39,78 +42,116 @@ def descend(
     array([False,  True])
     """
     steps, count = check_count("steps", steps, at_least=0), 1
-    params, differentiate = as_point(start, "start"), value_and_grad(f)
-    limit = ESCAPED * (1 + np.linalg.norm(flatten(params)))
+    start, differentiate = as_point(start, "start"), value_and_grad(f)
     if runs is not None:
         count = check_count("runs", runs)
-        params, differentiate = _side_by_side(f, params, count)
-    state, going = transformation.init(params), np.ones(count, bool)
+        start, differentiate = _side_by_side(f, start, count)
+    params, state, going = start, transformation.init(start), np.ones(count, bool)
     visited = np.full((count, steps + 1, flatten(params).size // count), np.nan)
     losses, norms = np.full((2, count, steps + 1), np.nan)
 
-    with np.errstate(all="ignore"):
-        for step in range(steps + 1):
-            loss, gradient = differentiate(params)
-            visited[going, step] = flatten(params).reshape(-1, count).T[going]
-            losses[going, step] = to_host(loss).reshape(count)[going]
-            norms[going, step] = np.linalg.norm(flatten(gradient).reshape(-1, count), axis=0)[going]
-            going &= np.isfinite(losses[:, step]) & (
-                np.linalg.norm(visited[:, step], axis=1) < limit
-            )
-            if step == steps or not going.any():
-                break
-            updates, state = transformation.update(gradient, state, params)
-            params = apply_updates(params, updates)
+    for step in range(steps + 1):
+        loss, gradient = differentiate(params)
+        visited[going, step] = flatten(params).reshape(-1, count).T[going]
+        losses[going, step] = to_host(loss).reshape(count)[going]
+        norms[going, step] = np.linalg.norm(flatten(gradient).reshape(-1, count), axis=0)[going]
+        going &= np.isfinite(losses[:, step]) & np.isfinite(visited[:, step]).all(axis=1)
+        if step == steps or not going.any():
+            break
+        updates, state = transformation.update(gradient, state, params)
+        params = apply_updates(params, updates)
 
-        # Step 1 counts as the beginning too: a constraint may first have to move the start uphill.
-        began = losses[:, :2].max(axis=1)
-        diverged = ~going | (losses[:, -1] > began + 1e-6 * abs(began))
+    rounding = max(resolution(leaf.dtype) for leaf in optree.tree_leaves(start))
+    higher = going & _ended_higher(visited, losses, losses[:, 0], rounding)
+    if higher.any():
+        # A constraint or weight decay may lead uphill, and would do so with no gradient at all.
+        for idle in _without_gradients(transformation, start, steps):
+            forced = to_host(differentiate(idle)[0]).astype(float).reshape(count)
+            higher &= _ended_higher(visited, losses, np.fmax(forced, losses[:, 0]), rounding)
+    if count > 1 and steps and _mixes_runs(transformation, start, count):
+        warnings.warn(
+            f"The transformation treats all {count} runs as one, so each differs from what it "
+            "would be alone. Give a projection axis=0. With clip_by_global_norm or "
+            "apply_if_finite, call descend once for each run.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     paths = xr.Dataset(
         {
             "params": (("run", "step", "parameter"), visited),
             "loss": (("run", "step"), losses),
             "gradient_norm": (("run", "step"), norms),
-            "diverged": ("run", diverged),
+            "diverged": ("run", ~going | higher | _running_away(visited, losses)),
         },
         {"step": np.arange(steps + 1)},
     )
     return paths.squeeze("run") if runs is None else paths
 
 
+def _ended_higher(
+    visited: np.ndarray, losses: np.ndarray, began: np.ndarray, rounding: float
+) -> np.ndarray:
+    """Beside a minimum, a move below the root of the rounding changes the loss only by noise."""
+    start, end = visited[:, 0], visited[:, -1]
+    moved = (abs(end - start) > rounding**0.5 * abs(start)).any(axis=1)
+    return moved & (losses[:, -1] > began + 16 * rounding * abs(began))
+
+
+def _running_away(visited: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """Whether each step of the second half was longer than the one before, with no end in sight."""
+    half = losses.shape[1] // 2
+    if half < 5:  # Too few steps to show a trend.
+        return np.zeros(len(losses), bool)
+    strides, rises = abs(np.diff(visited, axis=1)).max(axis=2), np.diff(losses[:, half:])
+    faster = (np.diff(strides[:, half:]) > 0).all(axis=1)
+    climbing = (rises > 0).all(axis=1) & (rises[:, -1] > rises[:, 0])
+    # Momentum and a warm-up gather speed downhill too, but not a hundredfold in half a run.
+    plunging = strides[:, -1] > 100 * strides[:, :half].max(axis=1)
+    return faster & (climbing | plunging)
+
+
+def _without_gradients(
+    transformation: GradientTransformation, start: Tree, steps: int
+) -> list[Tree]:
+    """Where the transformation takes the start by itself: in one step, and in all of them."""
+    zeros, state, first = optree.tree_map(np.zeros_like, start), transformation.init(start), None
+    params = start
+    for _ in range(steps):
+        updates, state = transformation.update(zeros, state, params)
+        if not flatten(updates).any():
+            break
+        params = apply_updates(params, updates)
+        first = params if first is None else first
+    return [] if first is None else [first, params]
+
+
 def _side_by_side(f: Function, start: Tree, count: int) -> tuple[Tree, Function]:
     """Copies of the start along a new last axis, and a function for their losses and gradients."""
     copies = optree.tree_map(lambda x: np.repeat(x[..., None], count, axis=-1), start)
-    alone, together = to_host(f(start)), to_host(f(copies))
-    if together.shape != (count,) or not np.allclose(together, alone, equal_nan=True):
-        raise ValueError(
-            f"With runs={count}, f must treat the last axis as separate runs and return {count} "
-            "losses. Write it with w[0] and w[1], or sum with axis=0."
-        )
+    if np.shape(f(start)) not in [(1,), (count,)]:
+        return copies, Pointwise(f)
+
+    # f holds a value for each run, as in penalties * w[0] ** 2, and each run takes its own loss.
+    each = Pointwise(lambda pair: np.sum(np.where(pair[1] == np.arange(count), f(pair[0]), 0)))
+    numbers = beside(np.arange(count, dtype=float), optree.tree_leaves(start)[0])
 
     def differentiate(params: Tree) -> tuple[Tree, Tree]:
-        losses, pullback = vjp(f, params)
-        return losses, pullback(np.ones_like(losses))[0]
+        losses, (gradients, _) = each((params, numbers))
+        return losses, gradients
 
     return copies, differentiate
 
 
-def as_point(params: Tree, name: str) -> Tree:
-    """A plain list of numbers is a vector, and other trees stay trees."""
-    if type(params) in (list, tuple) and all(map(np.isscalar, params)):
-        return as_floats(params, name)
-    return optree.tree_map(lambda leaf: as_floats(leaf, name), params)
+def _mixes_runs(transformation: GradientTransformation, start: Tree, count: int) -> bool:
+    """Whether a wild gradient in the first run changes the updates of the others."""
 
+    def others(wild: float) -> np.ndarray:
+        gradients = np.ones((flatten(start).size // count, count))
+        gradients[:, 0] = wild
+        gradient = unflatten(gradients.ravel(), start)
+        updates, _ = transformation.update(gradient, transformation.init(start), start)
+        return flatten(apply_updates(start, updates)).reshape(-1, count)[:, 1:]
 
-def flatten(tree: Tree) -> np.ndarray:
-    """The leaves end to end, on the host, in float64."""
-    leaves = [to_host(leaf).ravel() for leaf in optree.tree_leaves(tree)]
-    return np.concatenate(leaves, dtype=np.float64)
-
-
-def unflatten(flat: np.ndarray, like: Tree) -> Tree:
-    """The opposite of `flatten`: a tree with the shapes, dtypes and device of ``like``."""
-    leaves, structure = optree.tree_flatten(like)
-    parts = zip(np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1]), leaves, strict=True)
-    return structure.unflatten(
-        beside(part.reshape(x.shape).astype(x.dtype), x) for part, x in parts
-    )
+    calm, *rest = map(others, (1, 1, -1e4, np.nan))
+    repeats, *unmoved = (np.array_equal(calm, other, equal_nan=True) for other in rest)
+    return repeats and not all(unmoved)

@@ -11,7 +11,7 @@ from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.devices import Array
 from workbench.data.built_in import load
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
-from workbench.studies.paths import unflatten
+from workbench.studies.vectors import unflatten
 from workbench.tracing.derivatives import grad
 
 __all__ = [

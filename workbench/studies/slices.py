@@ -7,7 +7,7 @@ import xarray as xr
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import to_host
 from workbench.arrays.trees import Tree
-from workbench.studies.paths import as_point, flatten, unflatten
+from workbench.studies.vectors import as_point, flatten, unflatten
 from workbench.tracing.derivatives import Function, value_and_grad
 
 
@@ -48,9 +48,8 @@ def loss_slice(
                 "along must move, for at least 2 finite steps in at least 2 parameters."
             )
         directions = np.linalg.svd(finite, full_matrices=False).Vh[:2]
-        directions *= np.where(directions @ finite[0] > 0, -1, 1)[
-            :, None
-        ]  # It starts low on the left.
+        # The path starts low on the left.
+        directions *= np.where(directions @ finite[0] > 0, -1, 1)[:, None]
         shadow = finite @ directions.T
         low, high = np.minimum(shadow.min(axis=0), 0), np.maximum(shadow.max(axis=0), 0)
         low, high = low - (margin := (high - low).max() / 4), high + margin

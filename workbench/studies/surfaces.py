@@ -1,17 +1,25 @@
 """The shape of a loss: its height and gradient over a plane, and its curvature at a point."""
 
-from typing import Any
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.linalg import solve_triangular
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.trees import Tree
-from workbench.studies.paths import as_point, flatten, unflatten
-from workbench.tracing.derivatives import Function, grad, value_and_grad, vjp
+from workbench.studies.batches import Pointwise
+from workbench.studies.vectors import flatten, in_float64, unflatten
+from workbench.tracing.derivatives import Function, grad, vjp
 
-DENSE_UP_TO = 50  # With this few parameters, forming the Hessian is cheaper than iterating.
+Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
+
+DENSE_UP_TO = 200  # With this few parameters, forming the Hessian is cheaper than iterating.
+PRODUCTS = 4000  # The most that one eigenvalue may cost. Up to this size, forming it is a way out.
 
 
 def loss_surface(
@@ -23,7 +31,7 @@ def loss_surface(
 ) -> xr.Dataset:
     """``loss`` (y, x) and ``gradient`` (y, x, parameter) of a function of a 2-vector, on a grid.
 
-    It is much faster if ``f`` is written with ``w[0]`` and ``w[1]``, so that they may be arrays.
+    It is much faster if ``f`` chooses with ``np.where`` rather than ``if``.
 
     >>> loss_surface(lambda w: w[0] ** 2 + w[1], x=(-1, 1), y=(0, 2), points=3).loss.values
     array([[1., 0., 1.],
@@ -32,50 +40,15 @@ def loss_surface(
     """
     points = check_count("points", points, at_least=2)
     xs, ys = _span("x", x, points), _span("y", y, points)
-    grid = np.stack(np.meshgrid(xs, ys)).reshape(2, -1)
     with np.errstate(all="ignore"):
-        table = _all_at_once(f, grid)
-        if table is None:
-            table = _one_by_one(f, grid)
-    table = table.reshape(points, points, 3)
+        losses, gradients = Pointwise(f)(np.stack(np.meshgrid(xs, ys)).reshape(2, -1))
     return xr.Dataset(
         {
-            "loss": (("y", "x"), table[..., 0]),
-            "gradient": (("y", "x", "parameter"), table[..., 1:]),
+            "loss": (("y", "x"), losses.astype(float).reshape(points, points)),
+            "gradient": (("y", "x", "parameter"), gradients.T.reshape(points, points, 2)),
         },
         {"x": xs, "y": ys},
     )
-
-
-@np.errstate(all="ignore")
-def curvature(f: Function, params: Tree) -> tuple[float, float]:
-    """β and γ: the largest and smallest eigenvalue of the Hessian of ``f`` at ``params``.
-
-    Near a minimum, gradient descent diverges above a learning rate of 2/β.
-
-    >>> curvature(lambda w: 5 * w[0] ** 2 + w[1] ** 2, [0.0, 0.0])
-    (10.0, 2.0)
-    """
-    params = as_point(params, "params")
-    size, (_, pullback) = flatten(params).size, vjp(grad(f), params)
-
-    def times(v: np.ndarray) -> np.ndarray:
-        product = flatten(pullback(unflatten(v, params)))
-        if not np.isfinite(product).all():
-            raise ValueError("The Hessian is not finite at these parameters. Choose another point.")
-        return product
-
-    if size <= DENSE_UP_TO:
-        values = np.linalg.eigvalsh([times(unit) for unit in np.eye(size)])
-        return float(values[-1]), float(values[0])
-    # Lanczos judges an eigenvalue relative to its size, so a shift keeps both ends away from 0.
-    start = np.random.default_rng(0).standard_normal(size)
-    shift = 10 * np.linalg.norm(times(start)) / np.linalg.norm(start) or 1.0
-    shifted = LinearOperator(
-        (size, size), lambda v: times(v.ravel()) + shift * v.ravel(), dtype=float
-    )
-    values = eigsh(shifted, k=2, which="BE", v0=start, tol=1e-8, return_eigenvectors=False) - shift
-    return float(values.max()), float(values.min())
 
 
 def _span(name: str, limits: Any, points: int) -> np.ndarray:
@@ -85,18 +58,71 @@ def _span(name: str, limits: Any, points: int) -> np.ndarray:
     return np.linspace(low, check_number(f"The high end of {name}", limits[1], above=low), points)
 
 
-def _one_by_one(f: Function, grid: np.ndarray) -> np.ndarray:
-    """A row of loss and gradient for each column of the grid."""
-    return np.array([[loss, *gradient] for loss, gradient in map(value_and_grad(f), grid.T)])
+@np.errstate(all="ignore")
+def curvature(f: Function, params: Tree) -> tuple[float, float]:
+    """β and γ: the largest and smallest eigenvalue of the Hessian of ``f`` at ``params``.
+
+    Near a minimum, gradient descent diverges above a learning rate of 2/β. Each value is good to six
+    digits, or to the rounding of the other in float64. With more than 4,000 parameters the search
+    for one may not converge. It is then NaN, with a warning.
+
+    >>> curvature(lambda w: 5 * w[0] ** 2 + w[1] ** 2, [0.0, 0.0])
+    (10.0, 2.0)
+    """
+    params = in_float64(params, "params")
+    size, times = flatten(params).size, hessian_times(f, params)
+    if size > DENSE_UP_TO:
+        beta, gamma = _largest(times, size), 0 - _largest(lambda v: -times(v), size)
+        lost = [name for name, value in [("largest", beta), ("smallest", gamma)] if np.isnan(value)]
+        if lost and size > PRODUCTS:
+            warnings.warn(
+                f"The search for the Hessian's {' and '.join(lost)} eigenvalue did not converge in "
+                f"{PRODUCTS:,} products, so NaN stands for it. Others lie too near it, for their "
+                "range. Bring the parameters to one scale, or take one layer at a time.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        if not lost or size > PRODUCTS:
+            return beta, gamma
+
+    hessian = np.array([times(unit) for unit in np.eye(size)])
+    gamma, beta = np.linalg.eigvalsh(hessian)[[0, -1]]
+    if abs(gamma) < 1e-8 * beta:
+        # γ drowns in β's rounding. It is the inverse's largest eigenvalue, if there is an inverse.
+        with suppress(np.linalg.LinAlgError):
+            root = solve_triangular(np.linalg.cholesky(hessian), np.eye(size), lower=True)
+            gamma = 1 / np.linalg.eigvalsh(root @ root.T)[-1]
+    return float(beta), float(gamma)
 
 
-def _all_at_once(f: Function, grid: np.ndarray) -> np.ndarray | None:
-    """The same from one call, if ``f`` treats the columns as separate points. A sample tells."""
-    sample = np.random.default_rng(0).integers(grid.shape[1], size=16)
-    expected = _one_by_one(f, grid[:, sample])
-    try:
-        losses, pullback = vjp(f, grid)
-        table = np.vstack([losses, pullback(np.ones(grid.shape[1]))[0]]).T
-    except (ValueError, TypeError, IndexError):
-        return None
-    return table if np.allclose(table[sample], expected, 1e-9, 0, equal_nan=True) else None
+def hessian_times(f: Function, params: Tree) -> Product:
+    """The function that multiplies a vector by the Hessian of ``f`` at ``params``."""
+    _, pullback = vjp(grad(f), params)
+
+    def times(v: np.ndarray) -> np.ndarray:
+        product = flatten(pullback(unflatten(v.ravel(), params)))
+        if not np.isfinite(product).all():
+            raise ValueError("The Hessian is not finite at these parameters. Choose another point.")
+        return product
+
+    return times
+
+
+def _largest(times: Product, size: int) -> float:
+    """The largest eigenvalue by Lanczos's method, or NaN if forming the matrix would cost less."""
+    vector = np.random.default_rng(0).standard_normal(size)
+    # Lanczos cannot find an eigenvalue of 0, so the matrix is scaled to about 1 and shifted by 10.
+    scale = np.linalg.norm(times(vector)) / np.linalg.norm(vector)
+    if not scale:
+        return 0.0
+    shifted = LinearOperator((size, size), lambda v: times(v) / scale + 10 * v.ravel(), dtype=float)
+    options = {"which": "LA", "ncv": 40, "maxiter": min(size, PRODUCTS) // 20}
+    # The error is relative to the shifted value, so a small eigenvalue needs a second, closer look.
+    for tolerance in (1e-9, 1e-15):
+        try:
+            (value,), vector = eigsh(shifted, 1, v0=vector.ravel(), tol=tolerance, **options)
+        except ArpackNoConvergence:
+            return np.nan
+        if tolerance * value < 1e-6 * abs(value - 10):
+            break
+    return float((value - 10) * scale)
