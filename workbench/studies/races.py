@@ -3,29 +3,33 @@
 Each piece comes with the Python that builds it, so that a view can print what it ran.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import scipy.optimize
 import xarray as xr
 
 from workbench import optim
-from workbench.studies import problems
-from workbench.studies.formulas import Formula
+from workbench.optim.transformations import GradientTransformation
+from workbench.studies.batches import Pointwise
+from workbench.studies.landscapes import Landscape
 from workbench.studies.paths import descend
-from workbench.studies.problems import Problem
-from workbench.studies.surfaces import curvature, loss_surface
-from workbench.tracing.derivatives import value_and_grad
 
 ADAPTIVE_RATE = 0.05  # Adam and RMSProp move by about their rate, so β is no unit for it.
 RACERS = {
-    "descent": "sgd(rate / beta)",
-    "momentum": "sgd(rate / beta, momentum)",
-    "nesterov": "sgd(rate / beta, momentum, nesterov=True)",
+    "descent": "sgd(rate / sharpness)",
+    "momentum": "sgd(rate / sharpness, momentum)",
+    "nesterov": "sgd(rate / sharpness, momentum, nesterov=True)",
     "adam": f"adam({ADAPTIVE_RATE} * rate)",
     "rmsprop": f"rmsprop({ADAPTIVE_RATE} * rate)",
+}
+# Theory's largest rate in a bowl, times β, for a momentum m. It has none for the adaptive racers.
+LIMITS: dict[str, tuple[str, Callable[[float], float]]] = {
+    "descent": ("2", lambda m: 2),
+    "momentum": ("2(1 + m)", lambda m: 2 * (1 + m)),
+    "nesterov": ("2(1 + m)/(1 + 2m)", lambda m: 2 * (1 + m) / (1 + 2 * m)),
 }
 PROJECTIONS = {
     "non-negative": "projection_non_negative",
@@ -38,14 +42,9 @@ SPOIL = """def spoil(gradient, step, params=None):
     broken = np.stack([gradient[0] * np.nan, gradient[1]])
     return (broken if {} else gradient), step + 1"""
 
-
-@dataclass(frozen=True, eq=False)
-class Landscape:
-    problem: Problem
-    surface: xr.Dataset
-    beta: float
-    gamma: float
-    floor: float  # The loss at the minimum.
+Ending: TypeAlias = Literal[
+    "broken", "falling", "diverging", "higher", "moving", "stalled", "settled"
+]
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,11 @@ class Rules:
 
     def optimizer(self, racer: str, constraint: str) -> str:
         """The chain as Python, in the names of ``wb.optim``."""
-        stages = ["GradientTransformation(lambda params: 0, spoil)"] * (self.nans in FAULTS)
-        stages += ["zero_nans()"] * (self.guard == "first") + [RACERS[racer]]
-        stages += ["zero_nans()"] * (self.guard == "last")
+        stages = [RACERS[racer]]
+        if self.guard != "none":
+            stages.insert(0 if self.guard == "first" else 1, "zero_nans()")
+        if self.nans in FAULTS:
+            stages.insert(0, "GradientTransformation(lambda params: 0, spoil)")
         if constraint == "non-negative":
             stages.append("keep_params_nonnegative()")
         elif constraint in PROJECTIONS:
@@ -79,53 +80,77 @@ def build(code: str, setup: str = "", **names: Any) -> Any:
     return eval(code, names)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def race(
     land: Landscape,
     start: tuple,
     rules: Rules,
-    racer: str,
-    constraint: str,
+    entrants: tuple[tuple[str, str], ...],
     rates: tuple[float, ...],
-) -> xr.Dataset:
-    """One racer's run at each rate, in units of 1/β."""
-    names = {"rate": np.array(rates), "beta": land.beta, "momentum": rules.momentum}
-    optimizer = build(rules.optimizer(racer, constraint), rules.setup(), **names)
-    return descend(land.problem.loss, start, optimizer, rules.steps, runs=len(rates))
+) -> list[xr.Dataset]:
+    """For each racer and its constraint, a run at each rate, in the landscape's units."""
+    names = {"rate": np.array(rates), "sharpness": land.sharpness, "momentum": rules.momentum}
+    optimizers = [build(rules.optimizer(*entrant), rules.setup(), **names) for entrant in entrants]
+    count = len(entrants) * len(rates)
+    paths = descend(land.problem.loss, start, _abreast(optimizers), rules.steps, runs=count)
+    return [paths.isel(run=slice(k, k + len(rates))) for k in range(0, count, len(rates))]
 
 
-@lru_cache(maxsize=16)
-def landscape(source: str | Problem | Formula) -> Landscape:
-    if isinstance(source, Formula):
-        problem = _typed(source)
-    else:
-        problem = getattr(problems, source)() if isinstance(source, str) else source
-    try:
-        beta, gamma = curvature(problem.loss, problem.minimum)
-    except ValueError:  # A cusp.
-        beta, gamma = 1.0, 1.0
-    beta = (
-        max(beta, -gamma) if max(beta, -gamma) > 1e-9 else 1.0
-    )  # A plane has no curvature to go by.
-    surface = loss_surface(problem.loss, problem.x, problem.y, points=151)
-    return Landscape(problem, surface, beta, gamma, float(problem.loss(np.array(problem.minimum))))
+def _abreast(optimizers: list[GradientTransformation]) -> GradientTransformation:
+    """Each optimizer takes an equal part of the runs, so one gradient a step serves them all."""
+
+    def parts(columns: np.ndarray) -> list[np.ndarray]:
+        return np.hsplit(columns, len(optimizers))
+
+    def init(params: np.ndarray) -> list[Any]:
+        return [one.init(part) for one, part in zip(optimizers, parts(params), strict=True)]
+
+    def update(gradients: np.ndarray, states: Any, params: Any = None) -> tuple[np.ndarray, Any]:
+        each = zip(optimizers, parts(gradients), states, parts(params), strict=True)
+        updates, states = zip(*(one.update(*given) for one, *given in each), strict=True)
+        return np.hstack(updates), states
+
+    return GradientTransformation(init, update)
+
+
+def projection(constraint: str) -> Callable[[np.ndarray], np.ndarray] | None:
+    return build(PROJECTIONS[constraint]) if constraint in PROJECTIONS else None
 
 
 @np.errstate(all="ignore")
-def _typed(formula: Formula) -> Problem:
-    """The formula on a fixed square, with its lowest point there."""
+def ending(land: Landscape, path: xr.Dataset, constraint: str) -> Ending:
+    """How one run ended. It has settled only if it is at rest, and no allowed point nearby is lower."""
+    points, losses = path.params.values, path.loss.values
+    strides = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    if path.diverged:
+        last = np.isfinite(losses).sum() - 1
+        far = np.nanmax(abs(points - points[0])) > 1000 * land.width
+        if np.isnan(losses[last + 1 : last + 2]).any() and not far:
+            return "broken"
+        if losses[last] < losses[0] and losses[last] <= np.nanmin(losses[: last + 1]):
+            return "falling"
+        if last < len(strides) or strides[-1] > 1.5 * strides[: len(strides) // 2].max():
+            return "diverging"
+        if losses[-1] > losses[0]:
+            return "higher"
+    near = land.width / 1000
+    if strides[-3:].max() > near / 20:
+        return "moving"
+    if _lowest_nearby(land, points, near, constraint):
+        return "settled"
+    return "stalled" if strides[-3:].max() < 1e-9 * near else "moving"
 
-    def loss(w: Any) -> Any:
-        return formula(w[0], w[1])
 
-    heights = loss_surface(loss, span := (-3.0, 3.0), span, points=60).loss
-    heights = heights.where(abs(heights) < 1e30)
-    if heights.count() < 100:
-        raise ValueError("f is NaN or too large nearly everywhere for x and y from −3 to 3.")
-    lowest = heights.isel(heights.argmin(...))
-    guess = [float(lowest.x), float(lowest.y)]
-    found = scipy.optimize.minimize(
-        value_and_grad(loss), guess, jac=True, bounds=[span] * 2, tol=1e-14
-    )
-    x, y = found.x if -1e30 < loss(found.x) <= lowest else guess
-    return Problem(loss=loss, start=(2.0, 2.2), minimum=(x, y), x=span, y=span, labels=("x", "y"))
+def _lowest_nearby(land: Landscape, points: np.ndarray, near: float, constraint: str) -> bool:
+    end, angles = points[-1], np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    # A narrow valley slips between any fixed directions, but the run itself creeps along it.
+    onward = [end - points[-2], end - points[-3]]
+    if land.minimum is not None:
+        onward.append(land.minimum - end)
+    sides = np.hstack([[np.cos(angles), np.sin(angles)], np.transpose(onward)])
+    around = end[:, None] + near * np.nan_to_num(sides / np.linalg.norm(sides, axis=0))
+    if project := projection(constraint):
+        around = project(around)
+    around = around[:, np.linalg.norm(around - end[:, None], axis=0) > near / 2]
+    losses, _ = Pointwise(land.problem.loss)(np.column_stack([end, around]))
+    return not (losses[1:] < losses[0] - 1e-14 * abs(losses[0])).any()

@@ -16,7 +16,7 @@ from workbench.dashboards.parts import charts
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.plots.geometry import shading
 from workbench.plots.palette import BLUE, GREY, ORANGE, RED
-from workbench.studies.races import Landscape
+from workbench.studies.landscapes import Landscape
 
 
 class Relief:
@@ -58,11 +58,7 @@ class Relief:
                 "line": {"color": COLOURS[run.racer], "width": 2 if run.faint else 6},
                 "marker": {"size": 2},
             }
-            traces.append(
-                graph_objects.Scatter3d(
-                    x=x, y=y, z=z, name=run.racer + ", free" * run.faint, **style
-                )
-            )
+            traces.append(graph_objects.Scatter3d(x=x, y=y, z=z, name=run.label, **style))
         titles = zip(
             ("xaxis", "yaxis", "zaxis"), (*problem.labels, "loss, on a log scale"), strict=True
         )

@@ -3,23 +3,26 @@
 import time
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import panel as pn
 import param
+import xarray as xr
 
 import workbench as wb
 from workbench.dashboards.descent import words
 from workbench.dashboards.descent.extras import Relief, Slices, Stability
-from workbench.dashboards.descent.racing import Race, Run
+from workbench.dashboards.descent.racing import Race, Run, unit
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.layout import Shelf
 from workbench.dashboards.parts.settings import Choice, Numbers, Several, Slider, Tabs, Text, evenly
 from workbench.plots.geometry import outline
 from workbench.studies import races
 from workbench.studies.formulas import parse
+from workbench.studies.landscapes import Landscape, landscape
 from workbench.studies.problems import Problem
 
 RATES, MOMENTA = evenly(0.05, 4, 0.05), evenly(0, 0.95, 0.05)  # Rates are in units of 1/β.
@@ -28,7 +31,7 @@ RATES, MOMENTA = evenly(0.05, 4, 0.05), evenly(0, 0.95, 0.05)  # Rates are in un
 @dataclass(frozen=True, kw_only=True)
 class OptimizersResult(Result):
     values: Values
-    land: races.Landscape
+    land: Landscape
     runs: list[Run]
     rates: tuple[float, ...]
     outline: np.ndarray
@@ -39,7 +42,7 @@ class Optimizers(Dashboard):
     """A race on ``problem``: a name from `wb.problems`, a `Problem`, or "typed" with ``f`` of x and y.
 
     The other settings are racers, constraint, relative_rate (the learning rate times β), momentum,
-    steps, start, nans, guard and view.
+    steps, start, nans, guard and view. Your own loss has no constraint unless you give one.
     """
 
     _route, _title, _extensions = "optimizers", "Optimizers", ("plotly",)
@@ -49,7 +52,7 @@ class Optimizers(Dashboard):
     )
     _formula = (
         r"v \leftarrow \nabla f(w) + m\,v, \qquad w \leftarrow \operatorname{project}(w - \eta\,v), "
-        r"\qquad \text{stable for } \eta < \frac{2(1 + m)}{\beta}"
+        r"\qquad \text{stable in a bowl for } \eta < \frac{2(1 + m)}{\beta}"
     )
     _presets: ClassVar = {
         "Just past the limit": Preset(
@@ -119,8 +122,11 @@ class Optimizers(Dashboard):
     start: Any = Numbers("", "Start (or click the surface)", counts=(0, 2))
 
     @param.depends("problem", watch=True)
-    def _forget_start(self) -> None:
-        self.start = ""
+    def _start_afresh(self) -> None:
+        """The first constraint is there for least squares. A user's own loss did not ask for it."""
+        own = self.problem == "typed" or isinstance(self.problem, Problem)
+        inherited = own and self.constraint == self.param["constraint"].default
+        self.param.update(start="", constraint="none" if inherited else self.constraint)
 
     def _unused(self) -> set[str]:
         if self.view == "network":
@@ -136,29 +142,26 @@ class Optimizers(Dashboard):
     def _compute(cls, values: Values) -> OptimizersResult:
         v, began = values, time.perf_counter()
         source = parse(v.f, "f") if v.problem == "typed" else v.problem
-        land, rules = races.landscape(source), races.Rules(v.momentum, v.steps, v.nans, v.guard)
+        land, rules = landscape(source), races.Rules(v.momentum, v.steps, v.nans, v.guard)
         start = tuple(map(float, Numbers.read(v.start) if v.start else land.problem.start))
         with np.errstate(all="ignore"):
             if not np.isfinite(land.problem.loss(np.array(start))):
                 raise ValueError(f"The loss is not finite at the start, {start}. Choose another.")
         # One sweep covers every stop of the rate's slider, so moving it only looks up a run.
         rates, racers = tuple(sorted({*RATES, float(v.relative_rate)})), v.racers.split(",")
-        k, runs, diverged = rates.index(v.relative_rate), [], []
-        for racer in racers:
-            for constraint in dict.fromkeys([v.constraint, "none"]):
-                sweep = races.race(land, start, rules, racer, constraint, rates)
-                losses, faint = sweep.loss.values, constraint != v.constraint
-                runs.append(Run(racer, faint, sweep.params.values[k], losses[k], losses[:, -1]))
-                diverged.append(bool(sweep.diverged.values[k]))
+        entrants = tuple(product(racers, dict.fromkeys([v.constraint, "none"])))
+        sweeps = races.race(land, start, rules, entrants, rates)
+        k, runs = rates.index(v.relative_rate), []
+        for (racer, constraint), sweep in zip(entrants, sweeps, strict=True):
+            points, losses = sweep.params.values[k], sweep.loss.values[k]
+            left, faint = _left(land, sweep), constraint != v.constraint
+            ending = races.ending(land, sweep.isel(run=k), constraint)
+            runs.append(Run(racer, faint, points, losses, left[k], left[:, -1], ending))
 
-        notice, extra, check = words.notice(v, land, runs, diverged), None, _check(land, start)
+        notice, extra, check = words.notice(v, land, runs), None, _check(land, start)
         if v.view == "stability":
-            extra = _stability(land)
-            agreeing = float((extra.diverged == (extra.rate > extra.limit)).mean())
-            notice = (
-                f"Of {extra.diverged.size:,} runs from beside the minimum, {agreeing:.1%} do as theory "
-                "says. Momentum allows larger rates, but too much of it slows every run down."
-            )
+            extra = _stability(land) if land.bowl else None
+            notice = words.stability(land, extra)
         elif v.view == "network":
             extra, notice, check = _network()
         return OptimizersResult(
@@ -172,7 +175,7 @@ class Optimizers(Dashboard):
             check=check,
             checked="The gradient at the start",
             ran=f"This view took {1000 * (time.perf_counter() - began):.0f} ms.",
-            footnote=_footnote(v, land),
+            footnote=words.footnote(v, land),
             code=words.code(v, source, land, start, rules, racers),
         )
 
@@ -192,7 +195,7 @@ class Optimizers(Dashboard):
         )
 
     def _table(self, result: OptimizersResult) -> pd.DataFrame:
-        if result.values.view == "stability":
+        if result.values.view == "stability" and result.extra is not None:
             return result.extra.to_dataframe().reset_index()
         if result.values.view == "network":
             planes = zip(("path", "random"), result.extra, strict=True)
@@ -202,19 +205,22 @@ class Optimizers(Dashboard):
         return pd.concat(
             pd.DataFrame(run.points, columns=["x", "y"])
             .reset_index(names="step")
-            .assign(loss=run.losses, optimizer=run.racer + ", free" * run.faint)
+            .assign(loss=run.losses, optimizer=run.label)
             for run in result.runs
         )
 
     def _draw(self, result: OptimizersResult) -> None:
         v = result.values
-        if v.view == "race":
+        view = "race" if v.view == "stability" and result.extra is None else v.view
+        self.param["relative_rate"].label = f"Learning rate × {unit(result.land)}"
+        self._showers["relative_rate"](self.relative_rate)
+        if view == "race":
             self._race.draw(
                 result.land, result.runs, result.outline, result.rates, v.relative_rate, v.momentum
             )
-        elif v.view == "3d":
+        elif view == "3d":
             self._relief.draw(result.land, result.runs)
-        elif v.view == "stability":
+        elif view == "stability":
             self._map.draw(result.extra, v.relative_rate, v.momentum)
         else:
             self._slices.draw(result.extra)
@@ -223,23 +229,28 @@ class Optimizers(Dashboard):
             "3d": self._relief,
             "stability": self._map,
             "network": self._slices,
-        }[v.view]
+        }[view]
         self._open.bring_forward(tab.view)
+
+
+def _left(land: Landscape, sweep: xr.Dataset) -> np.ndarray:
+    """What is 0 at the goal. A run may fall below the minimum, and must not look converged then."""
+    return sweep.gradient_norm.values if land.floor is None else abs(sweep.loss.values - land.floor)
 
 
 @cache
 def _outline(constraint: str) -> np.ndarray:
-    projection = races.PROJECTIONS.get(constraint)
-    return outline(races.build(projection)) if projection else np.empty((2, 0))
+    projection = races.projection(constraint)
+    return outline(projection) if projection else np.empty((2, 0))
 
 
 @lru_cache(maxsize=16)
-def _stability(land: races.Landscape) -> Any:
-    return wb.stability_map(land.problem.loss, land.problem.minimum)
+def _stability(land: Landscape) -> Any:
+    return wb.stability_map(land.problem.loss, land.minimum)
 
 
 @lru_cache(maxsize=64)
-def _check(land: races.Landscape, start: tuple[float, ...]) -> Any:
+def _check(land: Landscape, start: tuple[float, ...]) -> Any:
     return wb.check_gradient(land.problem.loss, np.array(start))
 
 
@@ -249,25 +260,5 @@ def _network() -> tuple[list[Any], str, Any]:
     training = wb.descend(network.loss, network.start, wb.optim.adam(0.03), 100)
     trained = network.params_at(training)
     cuts = [wb.loss_slice(network.loss, trained, along=path) for path in (training, None)]
-    notice = (
-        f"Adam trains {training.sizes['parameter']:,} weights to {network.accuracy(trained):.0%} on "
-        "unseen digits. Its path curves through a long valley, which a random plane does not show."
-    )
+    notice = words.network(training, network.accuracy(trained), *cuts)
     return cuts, notice, wb.check_gradient(network.loss, network.start)
-
-
-def _footnote(v: Values, land: races.Landscape) -> str:
-    if v.view == "network":
-        return f"Data: {_credit('digits')}"
-    return (
-        f"The star is the lowest point, where the curvature runs from γ = {land.gamma:.3g} to "
-        f"β = {land.beta:.4g}. Arrows point downhill. Faint paths ignore the constraint. Adam's and "
-        f"RMSProp's rate is {races.ADAPTIVE_RATE} times the slider."
-        + f" Data: {_credit('cancer')}"
-        * (v.problem in ("least_squares", "logistic_regression"))
-    )
-
-
-@cache
-def _credit(name: str) -> str:
-    return wb.data.load(name).credit

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 import panel as pn
+from bokeh.core.properties import value
 from bokeh.events import ButtonClick, Tap
 from bokeh.models import Button, CDSView, CustomJS, CustomJSFilter, LinearColorMapper, Slider
 
 from workbench.dashboards.parts import charts
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.plots.palette import GREEN, GREY, RED, SERIES
-from workbench.studies.races import RACERS, Landscape
+from workbench.studies.landscapes import Landscape
+from workbench.studies.races import LIMITS, RACERS, Ending
 
-LOWEST, HIGHEST = 1e-12, 1e6  # The losses that the plots show, above the minimum.
+LOWEST, HIGHEST = 1e-12, 1e6  # The range of the plots of what is left to do.
 COLOURS = dict(zip(RACERS, SERIES, strict=True))
 MOVING = {"level": "overlay"}  # On a canvas of its own, so that the ground is not painted again.
 PLAY = """
@@ -35,7 +37,13 @@ class Run:
     faint: bool
     points: np.ndarray  # (step, 2)
     losses: np.ndarray
-    finals: np.ndarray  # The last loss at each rate.
+    left: np.ndarray  # By step: the loss's distance from the minimum's or, with none, the slope.
+    finals: np.ndarray  # The last of those at each rate.
+    ending: Ending
+
+    @property
+    def label(self) -> str:
+        return f"{self.racer}, free" if self.faint else self.racer
 
 
 class Race:
@@ -63,20 +71,14 @@ class Race:
             "height": 255,
             "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5),
         }
-        sweep = charts.chart(
-            "Where each rate ends",
-            "learning rate × β",
-            "final loss − minimum",
-            x_range=charts.fixed(0, 4.05),
-            **excess,
+        self._ends = sweep = charts.chart(
+            "Where each rate ends", "", "", x_range=charts.fixed(0, 4.05), **excess
         )
         self._lines(sweep, self._sweep, "rate0", "excess0", "rate", "excess")
         chosen = sweep.line("rate", "excess", color=GREY, width=2, source=self._rates, **MOVING)
         limit = sweep.line("rate", "excess", color=RED, line_dash="dashed", source=self._limit)
-        charts.add_legend(sweep, {"your rate": chosen, "limits: 2/β and 2(1 + m)/β": limit})
-        self._curves = charts.chart(
-            "Loss by step", "step", "loss − minimum", x_range=charts.fixed(), **excess
-        )
+        charts.add_legend(sweep, {"your rate": chosen, "limits": limit})
+        self._curves = charts.chart("", "step", "", x_range=charts.fixed(), **excess)
         self._lines(
             self._curves, self.paths, "step0", "excess0", "step", "excess", view=self._until("<=")
         )
@@ -168,7 +170,7 @@ class Race:
         self._surface.draw(land.surface, land.problem.labels)
         for name, (x, y) in {
             "start": runs[0].points[0],
-            "minimum": land.problem.minimum,
+            "minimum": np.empty((2, 0)) if land.minimum is None else land.minimum,
             "allowed": outline,
         }.items():
             charts.fill(self._marks[name], x=x, y=y)
@@ -176,25 +178,41 @@ class Race:
         for item in self._legend.items:
             item.visible = item.label.value in shown
 
-        def excess(losses: np.ndarray) -> np.ndarray:
-            return np.clip(np.nan_to_num(losses - land.floor, nan=HIGHEST), LOWEST, HIGHEST)
+        def excess(left: np.ndarray) -> np.ndarray:
+            return np.clip(np.nan_to_num(left, nan=HIGHEST), LOWEST, HIGHEST)
 
         steps = np.arange(len(runs[0].losses))
         x, y = np.array([run.points.T for run in runs]).swapaxes(0, 1)
         paths = _segments(
-            runs, x=x, y=y, step=[steps] * len(runs), excess=[excess(run.losses) for run in runs]
+            runs, x=x, y=y, step=[steps] * len(runs), excess=[excess(run.left) for run in runs]
         )
         charts.fill(self.paths, **paths | _within(paths, land.problem.x, land.problem.y))
         finals = [excess(run.finals) for run in runs]
         charts.fill(self._sweep, **_segments(runs, rate=[rates] * len(runs), excess=finals))
         span = [LOWEST / 5, HIGHEST * 5]
         charts.fill(self._rates, rate=[rate, rate], excess=span)
-        charts.fill(
-            self._limit, rate=[2, 2, np.nan, *[2 * (1 + momentum)] * 2], excess=[*span, 1, *span]
-        )
+        limits = [LIMITS[racer] for racer in LIMITS if racer in shown and land.bowl]
+        edges = [x for _, limit in limits for x in (limit(momentum), limit(momentum), np.nan)]
+        charts.fill(self._limit, rate=edges, excess=[*span, 1] * len(limits))
+        self._name_axes(land, [name for name, _ in limits])
         if self._curves.x_range.end != (last := int(steps[-1])) or self._clock.end != last:
             charts.set_range(self._curves.x_range, 0, last)
             self._clock.update(end=last, value=last)
+
+    def _name_axes(self, land: Landscape, limits: list[str]) -> None:
+        slopes = land.minimum is None
+        measure = "size of the gradient" if slopes else "|loss − minimum|"
+        self._curves.title.text = "Slope by step" if slopes else "Loss by step"
+        self._curves.yaxis.axis_label = self._ends.yaxis.axis_label = measure
+        self._ends.xaxis.axis_label = f"learning rate × {unit(land)}"
+        self._ends.legend[0].items[1].update(
+            label=value(f"theory: {', '.join(limits)}"), visible=bool(limits)
+        )
+
+
+def unit(land: Landscape) -> str:
+    """What the slider's number is the learning rate times."""
+    return "β" if land.bowl else f"{land.sharpness:g}"
 
 
 def _segments(runs: Sequence[Run], **columns: Any) -> dict[str, np.ndarray]:
@@ -213,9 +231,8 @@ def _within(paths: dict[str, np.ndarray], *limits: tuple[float, float]) -> dict[
     start, end = (np.array([paths[f"x{k}"], paths[f"y{k}"]]) for k in ("0", ""))
     crossings = (np.transpose(limits)[:, :, None] - start) / (end - start + 1e-300)
     enters, leaves = crossings.min(axis=0).max(axis=0), crossings.max(axis=0).min(axis=0)
-    shares = np.array([np.maximum(enters, 0), np.minimum(leaves, 1)])
-    (x0, y0), (x1, y1) = start + np.where(shares[0] <= shares[1], shares, np.nan)[:, None] * (
-        end - start
-    )
+    parts = np.array([np.maximum(enters, 0), np.minimum(leaves, 1)])
+    parts = np.where(parts[0] <= parts[1], parts, np.nan)
+    (x0, y0), (x1, y1) = start + parts[:, None] * (end - start)
     x, y = np.where((enters <= 1) & (leaves >= 1), end, np.nan)
     return {"x0": x0, "y0": y0, "x1": x1, "y1": y1, "x": x, "y": y}

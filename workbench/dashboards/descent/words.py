@@ -1,14 +1,18 @@
 """What the page says about a race, and the Python that repeats it."""
 
 import re
+from functools import cache
 
 import numpy as np
+import xarray as xr
 
 from workbench import optim
 from workbench.dashboards.descent.racing import Run
 from workbench.dashboards.parts.dashboard import Values
+from workbench.data.built_in import load
 from workbench.studies.formulas import Formula
-from workbench.studies.races import Landscape, Rules
+from workbench.studies.landscapes import Landscape, steepest_bend
+from workbench.studies.races import ADAPTIVE_RATE, LIMITS, Ending, Rules
 
 NETWORK = """
 network = wb.problems.digits_network()
@@ -16,63 +20,152 @@ training = wb.descend(network.loss, network.start, wb.optim.adam(0.03), 100)
 trained = network.params_at(training)
 along = wb.loss_slice(network.loss, trained, along=training)
 across = wb.loss_slice(network.loss, trained)"""
+ENDINGS: dict[Ending, str] = {
+    "broken": "is NaN from step {step}",
+    "falling": "runs away downhill, to a loss of {lowest:.2g}",
+    "diverging": "diverges",
+    "higher": "ends higher than it began, at {where}",
+    "moving": "is still moving, at {where}",
+    "stalled": "stalls at {where}",
+    "settled": "settles at {where}",
+}
 
 
-def notice(v: Values, land: Landscape, runs: list[Run], diverged: list[bool]) -> str:
+def notice(v: Values, land: Landscape, runs: list[Run]) -> str:
+    told = [run for run in runs if not run.faint or run.racer == runs[0].racer]
+    sentences = [_opening(v, land, runs), *(_ending(run, land) for run in told)]
+    if land.bowl and any(_defies_theory(run, v) for run in told):
+        times = steepest_bend(land.problem.loss, runs[0].points[0]) / land.bowl.beta
+        if times > 1.1:
+            sentences.append(f"The start bends {times:,.1f} times as sharply as the minimum.")
+    return " ".join(sentences)
+
+
+def _opening(v: Values, land: Landscape, runs: list[Run]) -> str:
+    scaled = any(run.racer in LIMITS for run in runs)
+    rate = v.relative_rate / land.sharpness if scaled else v.relative_rate * ADAPTIVE_RATE
+    if not land.bowl:
+        return f"{_no_bowl(land)}, so there is no β. The rate is {rate:.3g}."
+    if not scaled:
+        return f"The rate is {rate:.3g}."
     side = "at" if v.relative_rate == 2 else "above" if v.relative_rate > 2 else "below"
-    endings = [
-        f"{_name(run.racer)}{', left free,' * run.faint} {_ending(run, lost, land, v)}."
-        for run, lost in zip(runs, diverged, strict=True)
-        if not run.faint or run.racer == runs[0].racer
-    ]
-    opening = f"The rate {v.relative_rate / land.beta:.3g} is {side} 2/β = {2 / land.beta:.3g}."
-    return " ".join([opening, *endings])
+    return f"The rate {rate:.3g} is {side} 2/β = {2 / land.bowl.beta:.3g}."
 
 
-def _ending(run: Run, diverged: bool, land: Landscape, v: Values) -> str:
-    broken = np.isnan(run.losses)
-    if broken.any() and not np.nanmax(np.abs(run.points)) > 1e3:
-        return f"is NaN from step {broken.argmax()}"
-    if diverged:
-        return "diverges"
-    where = "({:.2f},\N{NO-BREAK SPACE}{:.2f})".format(*run.points[-1].round(2) + 0.0)
-    if np.abs(run.points[-1] - run.points[-2]).max() > 1e-4:
-        return f"is still moving, at {where}"
-    stuck = v.nans != "none" and run.points[-1, 0] == run.points[min(6, v.steps), 0]
-    return f"{'stalls' if stuck and run.losses[-1] > land.floor else 'settles'} at {where}"
+def _no_bowl(land: Landscape) -> str:
+    if land.minimum is None:
+        return "No minimum was found"
+    return f"At {_place(land.minimum, land)} the loss has a kink or a flat floor"
+
+
+def _ending(run: Run, land: Landscape) -> str:
+    name = "RMSProp" if run.racer == "rmsprop" else run.racer.capitalize()
+    ending = ENDINGS[run.ending].format(
+        step=np.isnan(run.losses).argmax(),
+        lowest=run.losses[np.isfinite(run.losses)].min(),
+        where=_place(run.points[-1], land),
+    )
+    return f"{name}, left free, {ending}." if run.faint else f"{name} {ending}."
+
+
+def _defies_theory(run: Run, v: Values) -> bool:
+    """Whether it diverges at a rate that the bowl can take."""
+    limit = LIMITS[run.racer][1](v.momentum) if run.racer in LIMITS else 0
+    return run.ending == "diverging" and v.relative_rate < limit
+
+
+def _place(point: np.ndarray, land: Landscape) -> str:
+    """With about three digits across the view."""
+    digits = max(0, 2 - int(np.floor(np.log10(land.width))))
+    x, y = (f"{x:.3g}" if not abs(x) < 1e9 else f"{x:z.{digits}f}" for x in point)
+    return f"({x},\N{NO-BREAK SPACE}{y})"
+
+
+def stability(land: Landscape, measured: xr.Dataset | None) -> str:
+    if measured is None:
+        return (
+            f"{_no_bowl(land)}, so there is no bowl to map. “Where each rate ends” has real runs."
+        )
+    agreeing = float((measured.diverged == (measured.rate > measured.limit)).mean())
+    theory = f"Of {measured.diverged.size:,} runs from beside the minimum, {agreeing:.1%} do as theory says."
+    best = measured.contraction.where(~measured.diverged, 1).min("rate").values
+    if best.min() > 0.9995:
+        return f"{theory} None gets much nearer to it, since one direction is all but level."
+    momentum, top = measured.momentum.values, len(best) - 1
+    others = [f"{best[k]:.3g} at m = {momentum[k]:g}" for k in (0, top) if k != best.argmin()]
+    return (
+        f"{theory} The fastest, at m = {momentum[best.argmin()]:g}, keeps {best.min():.3g} of its "
+        f"distance at each step. The best rate keeps {' and '.join(others)}."
+    )
+
+
+def network(training: xr.Dataset, accuracy: float, along: xr.Dataset, across: xr.Dataset) -> str:
+    held = float((along.path**2).sum() / ((training.params - training.params[-1]) ** 2).sum())
+    return (
+        f"Adam trains {training.sizes['parameter']:,} weights to {accuracy:.0%} on unseen digits. "
+        f"One plane holds {held:.0%} of its path, on which the loss falls from "
+        f"{training.loss.values[0]:.2g} to {training.loss.values[-1]:.2g}. On a random plane through "
+        f"its end, the lowest loss is {across.loss.values.min():.2g}."
+    )
+
+
+def footnote(v: Values, land: Landscape) -> str:
+    if v.view == "network":
+        return f"Data: {_credit('digits')}"
+    sentences = []
+    if land.floor is not None:
+        lowest = land.surface.loss.min() >= land.floor - 1e-9 * (1 + abs(land.floor))
+        star = "a minimum, and no point in view is lower" if lowest else "only a local minimum"
+        sentences.append(f"The star is {star}.")
+    if land.bowl:
+        gamma = land.bowl.gamma if land.bowl.gamma > 1e-14 * land.bowl.beta else 0
+        sentences.append(
+            f"There the curvature runs from γ = {gamma:.3g} to β = {land.sharpness:.4g}."
+        )
+    sentences.append("Arrows point downhill.")
+    if v.constraint != "none":
+        sentences.append("Faint paths ignore the constraint.")
+    sentences.append(f"Adam's and RMSProp's rate is {ADAPTIVE_RATE} times the slider.")
+    if v.problem in ("least_squares", "logistic_regression"):
+        sentences.append(f"Data: {_credit('cancer')}")
+    return " ".join(sentences)
+
+
+@cache
+def _credit(name: str) -> str:
+    return load(name).credit
 
 
 def code(
     v: Values, source: object, land: Landscape, start: tuple, rules: Rules, racers: list[str]
 ) -> str:
     if isinstance(source, Formula):
-        load = f"def f(x, y):\n    return {source.code} + 0 * x\n\ndef loss(w):\n    return f(w[0], w[1])\n"
-        load += f"\nminimum = {tuple(map(float, land.problem.minimum))}"
+        define = f"def f(x, y):\n    return {source.code} + 0 * x\n\ndef loss(w):\n    return f(w[0], w[1])"
+    elif isinstance(source, str):
+        define = f"problem = wb.problems.{source}()\nloss = problem.loss"
     else:
-        load = (
-            f"problem = wb.problems.{source}()" if isinstance(source, str) else "# problem is yours"
-        )
-        load += "\nloss, minimum = problem.loss, problem.minimum"
+        define = "# problem is yours\nloss = problem.loss"
+    if land.minimum is not None:
+        define += f"\n\nminimum = {tuple(land.minimum.tolist())}"
     entries = "".join(f"    {name!r}: {rules.optimizer(name, v.constraint)},\n" for name in racers)
     used = ", ".join(name for name in optim.__all__ if re.search(rf"\b{name}\b(?!')", entries))
-    extra = {"stability": "\nmeasured = wb.stability_map(loss, minimum)", "network": NETWORK}
+    measure = "\nmeasured = wb.stability_map(loss, minimum)" if land.bowl else ""
+    extra = {"stability": measure, "network": NETWORK}
+    tools = "from functools import partial\n" if "partial" in entries else ""
+    why = "β, from wb.curvature(loss, minimum)." if land.bowl else "It suits the start."
+    x, y = (tuple(map(float, ends)) for ends in (land.problem.x, land.problem.y))
     checked = "network.loss, network.start" if v.view == "network" else "loss, np.array(start)"
     blocks = [
-        "from functools import partial\n" * ("partial" in entries)
-        + f"import numpy as np\nimport workbench as wb\nfrom workbench.optim import {used}",
-        load,
+        f"{tools}import numpy as np\nimport workbench as wb\nfrom workbench.optim import {used}",
+        define,
         rules.setup(),
-        f"""beta = {land.beta!r}  # From wb.curvature(loss, minimum).
+        f"""sharpness = {land.sharpness!r}  # {why}
 start, rate, momentum = {start}, {v.relative_rate}, {v.momentum}
 racers = {{
 {entries}}}
 paths = {{name: wb.descend(loss, start, racer, {v.steps}) for name, racer in racers.items()}}
-surface = wb.loss_surface(loss, {land.problem.x}, {land.problem.y}){extra.get(v.view, "")}
+surface = wb.loss_surface(loss, {x}, {y}){extra.get(v.view, "")}
 check = wb.check_gradient({checked})
 print({{name: path.params.values[-1] for name, path in paths.items()}}, check)""",
     ]
     return "\n\n".join(filter(None, blocks))
-
-
-def _name(racer: str) -> str:
-    return "RMSProp" if racer == "rmsprop" else racer.capitalize()
