@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
+from tests.support.cases import further
 
 INF, NAN = np.inf, np.nan
 TOLERANCES = {"float64": 1e-14, "float32": 1e-6, "float16": 1e-3, "bfloat16": 1e-2}
@@ -178,7 +179,7 @@ def test_ignored_rows_are_exactly_zero_to_second_order(run, backend, ignored):
     assert [np.count_nonzero(x[1]) for x in (loss, gradient, hessian)] == [1, 2, 4]
 
 
-@pytest.mark.parametrize("smoothing", [0, 0.3])
+@pytest.mark.parametrize("smoothing", [0.3, *further(0)])
 @pytest.mark.parametrize("shape", [(3, 4), (1, 4), (3, 1), (4,), ()])
 def test_broadcast_labels_of_any_sign_differentiate_twice(shape, smoothing, backend, rng):
     def f(z, y):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 from tests.support.stand_in import DeviceArray
 from tests.support.tools import missing
 from workbench.arrays import devices, launching
@@ -45,7 +46,7 @@ def nvrtc():
     return compile_for
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_90", *further("sm_75")])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_every_kernel_compiles_without_a_warning(nvrtc, dtype, architecture):
     for other in {dtype, accumulator(dtype)}:

@@ -5,11 +5,17 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 from workbench.arrays.dtypes import FLOATS, is_float, resolution
 from workbench.ops.registry import OPS
 from workbench.optim.registry import ALL_OPS
 
 FUSED = [name for name, op in ALL_OPS.items() if op.fused]
+
+
+def each_backend(ops):
+    """Each op's reference, and its kernel if it has one."""
+    return [(name, "reference") for name in ops] + [(name, "fused") for name in FUSED]
 
 
 def with_backend(op, backend):
@@ -25,7 +31,12 @@ def value_and_gradients(function):
     return run
 
 
-@pytest.mark.parametrize("name", ALL_OPS)
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", *further("stand-in"), pytest.param("gpu", marks=pytest.mark.gpu)],
+    indirect=True,
+)
+@pytest.mark.parametrize(("name", "backend"), each_backend(ALL_OPS))
 def test_gradients_are_right_to_second_order(name, backend, device, rng):
     args = map(device.put, ALL_OPS[name].example(rng))
     assert (
@@ -34,7 +45,7 @@ def test_gradients_are_right_to_second_order(name, backend, device, rng):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("name", ALL_OPS)
+@pytest.mark.parametrize(("name", "backend"), each_backend(ALL_OPS))
 def test_every_backend_and_dtype_agrees_with_the_float64_reference(
     name, dtype, backend, device, rng
 ):
@@ -48,7 +59,7 @@ def test_every_backend_and_dtype_agrees_with_the_float64_reference(
         np.testing.assert_allclose(ours.astype(float), exact, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize(("name", "backend"), each_backend(OPS))
 def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
     function, (first, *rest) = with_backend(ALL_OPS[name], backend), ALL_OPS[name].example(rng)
     for x in (first, *rest):
@@ -61,7 +72,7 @@ def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
     assert function(np.ones(first.shape, int), *rest).dtype == "float64"
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize(("name", "backend"), each_backend(OPS))
 def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
     args = [x[:0] if len(x) == 3 else x for x in ALL_OPS[name].example(rng)]
     value, *gradients = device.run(value_and_gradients(with_backend(ALL_OPS[name], backend)), *args)
