@@ -1,12 +1,15 @@
 """What all the dashboards promise."""
 
+import functools
 import io
 
 import numpy as np
 import pandas as pd
+import panel as pn
 import pytest
 from bokeh.models import ColumnDataSource
 
+from tests.support.cases import further
 from workbench.dashboards import GradientCheck
 from workbench.dashboards.parts.settings import Choice, Slider
 from workbench.dashboards.site import DASHBOARDS
@@ -38,8 +41,8 @@ def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
 
 
 @KINDS
-def test_the_printed_python_repeats_the_check(kind):
-    result, names = kind()._result, {}
+def test_the_printed_python_repeats_the_check(kind, reopen):
+    result, names = reopen(kind)._result, {}
     exec(result.code, names)
     assert (names["check"].verdict, names["check"].worst) == (
         result.check.verdict,
@@ -47,17 +50,54 @@ def test_the_printed_python_repeats_the_check(kind):
     )
 
 
-@pytest.mark.parametrize(("kind", "name"), SETTINGS)
-def test_each_option_and_each_end_of_a_slider_gives_a_result_or_a_reason(kind, name, caplog):
-    dashboard = kind()
-    setting = dashboard.param[name]
-    is_slider = isinstance(setting, Slider)
-    for value in [setting.stops[0], setting.stops[-1]] if is_slider else list(setting.options)[:6]:
-        before = dashboard._result
-        unchanged = getattr(dashboard, name) == value
-        setattr(dashboard, name, value)
-        assert unchanged or dashboard._result is not before or dashboard._errors.object
-    assert not caplog.records  # Only a fault of the workbench's own is logged.
+def other_values():
+    """Each option and each end of a slider. After the first of a setting, they are exhaustive."""
+    for kind in DASHBOARDS:
+        for name in kind._names():
+            setting = kind.param[name]
+            if isinstance(setting, Slider | Choice):
+                ends = isinstance(setting, Slider)
+                values = [setting.stops[0], setting.stops[-1]] if ends else setting.options
+                for k, value in enumerate(v for v in values if v != setting.default):
+                    marks = [pytest.mark.exhaustive] if k else []
+                    yield pytest.param(
+                        kind, name, value, id=f"{kind._route}-{name}-{value}", marks=marks
+                    )
+
+
+@pytest.fixture(scope="module")
+def reopen():
+    """One dashboard of each kind, put back to its defaults. Building one takes a second."""
+    built = functools.cache(lambda kind: kind())
+
+    def at_defaults(kind):
+        built(kind)._choose_all(vars(kind._defaults()))
+        return built(kind)
+
+    return at_defaults
+
+
+def shown(dashboard):
+    """The words, the code, which panes are on view, and the numbers that are plotted."""
+    panes = dashboard._plots.select()
+    figures = [pane.object for pane in dashboard._plots.select(pn.pane.Bokeh)]
+    sources = {s.id: repr(s.data) for f in figures for s in f.select({"type": ColumnDataSource})}
+    return dashboard._result.notice, dashboard._result.code, [p.visible for p in panes], sources
+
+
+@pytest.mark.parametrize(("kind", "name", "value"), list(other_values()))
+def test_each_option_and_each_end_of_a_slider_gives_a_result_of_its_own(kind, name, value, reopen):
+    dashboard = reopen(kind)
+    before = shown(dashboard)
+    setattr(dashboard, name, value)
+    assert not dashboard._errors.object
+    assert name in dashboard._unused() or shown(dashboard) != before
+
+
+@KINDS
+def test_settings_that_stay_show_the_same(kind, reopen):
+    """Or else the test above could not fail."""
+    assert shown(reopen(kind)) == shown(reopen(kind))
 
 
 @pytest.mark.parametrize(("kind", "name"), SLIDERS)
@@ -90,8 +130,8 @@ def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
 @pytest.mark.parametrize(
     ("kind", "name"), [(kind, name) for kind in DASHBOARDS for name in kind._presets]
 )
-def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
-    dashboard, names = kind(), {}
+def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name, reopen):
+    dashboard, names = reopen(kind), {}
     dashboard._choose_preset(name)
     assert dashboard._lesson.object
     assert not dashboard._errors.object
@@ -120,7 +160,7 @@ def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
 @KINDS
 @pytest.mark.parametrize(
     "hostile",
-    ["9" * 5000, "-1e999", "nan", "\0", "__import__('os')", '"', "(" * 199],
+    ["9" * 5000, *further("-1e999", "nan", "\0", "__import__('os')", '"', "(" * 199)],
     ids=lambda t: ascii(t[:6]),
 )
 def test_a_hostile_link_gets_sentences_and_a_page(kind, hostile, caplog):
