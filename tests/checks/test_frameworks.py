@@ -117,4 +117,4 @@ def test_random_numbers_that_follow_the_dtype_are_no_bug(jax):
     def f(x):
         return (x * jax.random.normal(jax.random.key(0), x.shape, x.dtype)).sum()
 
-    assert "Pass float64" in wb.check_gradient(f, jax.numpy.ones(3)).diagnosis
+    assert wb.check_gradient(f, jax.numpy.ones(3)).verdict == "right"

@@ -1,22 +1,11 @@
 """Name the slip behind a wrong gradient, if one of the usual ones explains every entry compared."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from workbench.checks.probing import FEW, Leaf
 from workbench.checks.report import Finding
-
-
-def diagnosed(
-    leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotangent: float
-) -> Finding:
-    """The finding, with the pattern's sentence in front. Where none fits, nothing is guessed."""
-    if finding.verdict != "wrong":
-        return finding
-    pattern = _pattern(leaf, finding, batch_sizes, cotangent)
-    return replace(finding, diagnosis=f"{pattern} {finding.diagnosis}") if pattern else finding
 
 
 def wrong_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> Finding:
@@ -28,18 +17,29 @@ def wrong_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> F
     return Finding("wrong", words, max_error=np.inf)
 
 
-def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotangent: float) -> str:
-    entries = [
-        e for e in finding.entries if e.index is not None and e.verdict in ("right", "wrong")
+def pattern(
+    evidence: Sequence[tuple[Leaf, Finding]], batch_sizes: Collection[int], cotangent: float
+) -> str:
+    """The slip that explains an array's findings at every point. If none does, nothing is guessed."""
+    compared = [
+        (leaf, e)
+        for leaf, finding in evidence
+        for e in finding.entries
+        if e.index is not None and e.verdict in ("right", "wrong")
     ]
-    if any(e.kink for e in entries):  # There is no one true slope to repair towards.
+    leaf, finding = evidence[0]
+    wrong, subject = (
+        [e for _, e in compared if e.verdict == "wrong"],
+        f"The gradient of {leaf.name}",
+    )
+    # At a kink there is no one true slope to repair towards.
+    if not wrong or any(e.kink for _, e in compared):
         return ""
-    flat = [np.ravel_multi_index(e.index or (), leaf.shape) for e in entries]
-    claimed, true, tolerance = np.array([(e.analytic, e.numeric, e.tolerance) for e in entries]).T
-    tolerance = (
-        tolerance + leaf.allowance.max()
-    )  # A repair may move one entry's rounding to another.
-    wrong, subject = [e for e in entries if e.verdict == "wrong"], f"The gradient of {leaf.name}"
+    # A repair may move one entry's rounding to another.
+    claimed, true, tolerance = np.array(
+        [(e.analytic, e.numeric, e.tolerance + at.allowance.max()) for at, e in compared]
+    ).T
+    point = np.array([at.point.reshape(at.shape)[e.index] for at, e in compared])
 
     def explains(repaired: np.ndarray, slack: float = 1) -> bool:
         """Whether the repair mends every entry, and by far more than the tolerance alone could."""
@@ -55,15 +55,16 @@ def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotange
 
     if not np.isfinite(claimed).all():
         return f"{subject} holds NaN or an infinity, where the function has a slope."
-    if not leaf.analytic.any():
+    if not any(at.analytic.any() for at, _ in evidence):
         return f"{subject} is zero, but the function depends on it."
     if not true.any():
         return f"The function does not depend on {leaf.name} here. Does it use its argument?"
     if explains(-claimed):
         return f"{subject} has the wrong sign."
-    square = len(leaf.shape) > 1 and leaf.shape[-1] == leaf.shape[-2]
-    if square and explains(leaf.analytic.reshape(leaf.shape).swapaxes(-1, -2).ravel()[flat]):
-        return f"{subject} is transposed."
+    if len(leaf.shape) > 1 and leaf.shape[-1] == leaf.shape[-2]:
+        swapped = [at.analytic.reshape(at.shape).mT[e.index] for at, e in compared]
+        if explains(np.array(swapped)):
+            return f"{subject} is transposed."
 
     # Any one number is some multiple of another, so a fitted pattern needs two that differ.
     sizes = np.abs([e.numeric for e in wrong])
@@ -76,11 +77,12 @@ def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotange
             return f"{subject} ignores its incoming gradient, which the pullback must multiply by."
         if varied or whole:
             words = f"{subject} is too {'large' if abs(factor) > 1 else 'small'} by a factor of {times:.7g}"
-            words += ", which is the batch size" * (whole != 1 and whole in batch_sizes)
-            return words + ", and has the wrong sign" * (factor < 0) + "."
+            if whole != 1 and whole in batch_sizes:
+                words += ", which is the batch size"
+            return f"{words}, and has the wrong sign." if factor < 0 else f"{words}."
 
-    strength = fit(leaf.point[flat], true - claimed)
-    if varied and explains(claimed + strength * leaf.point[flat]):
+    strength = fit(point, true - claimed)
+    if varied and explains(claimed + strength * point):
         if strength < 0:
             return (
                 f"{subject} has a term {-strength:.4g}·{leaf.name} too many, as from a regulariser."
@@ -88,7 +90,7 @@ def _pattern(leaf: Leaf, finding: Finding, batch_sizes: Collection[int], cotange
         return (
             f"{subject} lacks the term {strength:.4g}·{leaf.name}, as from a forgotten regulariser."
         )
-    settled = np.isfinite(finding.detectable)
-    if settled and len(wrong) <= min(FEW, leaf.point.size // 4):
-        return f"{subject} is right but for isolated entries: {', '.join(map(str, wrong))}."
+    places = list(dict.fromkeys(map(str, wrong)))
+    if np.isfinite(finding.detectable) and len(places) <= min(FEW, leaf.point.size // 4):
+        return f"{subject} is right but for isolated entries: {', '.join(places)}."
     return ""

@@ -13,6 +13,12 @@ import numpy as np
 RELATIVE_STEPS = 4.0 ** -np.arange(2, 17)
 
 
+def scales_of(x: np.ndarray) -> np.ndarray:
+    """The power of two just below each |x|, or 1 where x offers no scale."""
+    usable = np.isfinite(x) & (np.abs(x) > 1e-290)
+    return np.where(usable, np.ldexp(0.5, np.frexp(np.where(usable, x, 1))[1]), 1)
+
+
 @dataclass(frozen=True)
 class Samples:
     """What happened to f at x + h and x − h, for steps h in falling order."""
@@ -41,6 +47,7 @@ class Slope:
     error: float
     kink: float = 0.0
     step: float = np.nan  # The best one.
+    curvature: float = 0.0  # The size of the second derivative.
 
 
 @np.errstate(all="ignore")
@@ -71,9 +78,9 @@ def estimate(samples: Samples) -> Slope:
     best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
     kink_errors = _against_neighbours(kinks) + 2 * noise
     is_kink = abs(kinks[best]) > 10 * kink_errors[best]
-    return Slope(
-        float(slopes[best]), float(errors[best]), float(abs(kinks[best]) * is_kink), steps[best]
-    )
+    kink = float(abs(kinks[best])) if is_kink else 0.0
+    curvature = 0.0 if is_kink else float(abs(2 * gaps[best + 1] / steps[best]))
+    return Slope(float(slopes[best]), float(errors[best]), kink, steps[best], curvature)
 
 
 def _against_neighbours(values: np.ndarray) -> np.ndarray:

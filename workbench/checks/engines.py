@@ -7,14 +7,14 @@ Neither framework is imported unless an argument is already one of its arrays.
 import contextlib
 import copy
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import optree
 
 from workbench.arrays.devices import Array, beside, to_host
-from workbench.arrays.dtypes import as_floats, dtype_of, is_float
+from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, is_float
 from workbench.tracing.derivatives import vjp
 from workbench.tracing.tracer import as_operand
 
@@ -34,72 +34,136 @@ class Engine:
         """A copy on the device of ``like``, since the code under check may write to its arguments."""
         return beside(x.copy(), as_operand(like))
 
+    def in_float64(self, x: Array) -> Array:
+        """The same kind of array, so that a mask or a sparse layout stays."""
+        return x.astype(np.float64)
+
     def pullback(
         self, f: Flat, arrays: Sequence[Array], weights: Sequence[Array]
     ) -> Sequence[Array]:
         return vjp(f, list(arrays))[1](list(weights))[0]
 
-    def scope(self) -> contextlib.AbstractContextManager:
+    def scope(self, *, wide: bool) -> contextlib.AbstractContextManager:
+        """The framework's settings while f runs, with float64 or as the user had it."""
         return contextlib.nullcontext()
+
+    def random_state(self) -> bytes:
+        """That of the framework's global generator, if it has one."""
+        return b""
 
 
 class Torch(Engine):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self._inferring = self.torch.is_inference_mode_enabled()
 
     def has_gradient(self, x: Any) -> bool:
         return isinstance(x, self.torch.Tensor) and x.is_floating_point()
 
     def to_numpy(self, x: Any) -> np.ndarray:
-        if not self.has_gradient(x):
+        if not isinstance(x, self.torch.Tensor):
             return super().to_numpy(x)
-        dtype = str(x.dtype).removeprefix("torch.")
-        return x.detach().cpu().double().numpy().astype(dtype)
+        x = x.detach().cpu().to_dense()
+        # PyTorch cannot hand NumPy a bfloat16 directly.
+        if x.dtype == self.torch.bfloat16:
+            return x.float().numpy().astype("bfloat16")
+        return super().to_numpy(x.numpy(force=True).copy())
 
     def from_numpy(self, x: np.ndarray, like: Any) -> Array:
-        dtype, device = getattr(self.torch, x.dtype.name), getattr(like, "device", None)
-        return self.torch.from_numpy(x.astype(np.float64)).to(device, dtype)
+        host = self.torch.from_numpy(x.astype(accumulator(x.dtype)))
+        return host.to(getattr(self.torch, x.dtype.name)).to(getattr(like, "device", None))
+
+    def in_float64(self, x: Array) -> Array:
+        return x.detach().to(self.torch.float64, copy=True)
 
     def pullback(
         self, f: Flat, arrays: Sequence[Array], weights: Sequence[Array]
     ) -> Sequence[Array]:
         nested = any(x.requires_grad for x in arrays)
         inputs = [x if x.requires_grad else x.requires_grad_() for x in arrays]
-        pairs = zip(f([x.clone() for x in inputs]), weights, strict=True)
-        live = [(y, w) for y, w in pairs if getattr(y, "requires_grad", False)]
+        with self._copying_inference_tensors() if self._inferring else contextlib.nullcontext():
+            pairs = list(zip(f([x.clone() for x in inputs]), weights, strict=True))
+        live = [(y.to_dense(), w) for y, w in pairs if getattr(y, "requires_grad", False)]
         if not live:
+            if any(self.has_gradient(y) and y.is_inference() for y, _ in pairs):
+                raise ValueError(
+                    "f turns on torch.inference_mode(), where PyTorch records no gradient. Check "
+                    "the function without it."
+                )
             return list(map(self.torch.zeros_like, inputs))
         results, cotangents = zip(*live, strict=True)
         options = {"create_graph": nested, "materialize_grads": True}
         return self.torch.autograd.grad(results, inputs, cotangents, **options)
 
-    def scope(self) -> contextlib.AbstractContextManager:
-        return self.torch.enable_grad()
+    def _copying_inference_tensors(self) -> Any:
+        """Autograd refuses a tensor that was made in inference mode, but takes a copy of it."""
+        torch = self.torch
+
+        def usable(x: Any) -> Any:
+            return x.clone() if isinstance(x, torch.Tensor) and x.is_inference() else x
+
+        class Copying(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
+            def __torch_function__(
+                self, function: Callable, types: Any, args: Any = (), kwargs: Any = None
+            ) -> Any:
+                args, kwargs = optree.tree_map(usable, (args, kwargs or {}))
+                return function(*args, **kwargs)
+
+        return Copying()
+
+    @contextlib.contextmanager
+    def scope(self, *, wide: bool) -> Iterator[None]:
+        with self.torch.inference_mode(False), self.torch.enable_grad():
+            yield
+
+    def random_state(self) -> bytes:
+        return self.torch.get_rng_state().numpy().tobytes()
 
     def unpack(
-        self, module: Any, args: Sequence[Any]
+        self, module: Any, method: str, args: Sequence[Any]
     ) -> tuple[Callable, dict[str, Any], list[Any]]:
         """A float64 copy of a module as a function of its parameters, with those and its inputs."""
-        inputs = optree.tree_map(
-            lambda x: x.detach().double() if self.has_gradient(x) else x, list(args)
-        )
         try:
-            (wide := copy.deepcopy(module).double())(*copy.deepcopy(inputs))
-            module = wide
-        except RuntimeError:  # It makes narrower tensors of its own.
-            module, inputs = copy.deepcopy(module), list(args)
-        parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+            inputs = optree.tree_map(
+                lambda x: x.detach().double() if self.has_gradient(x) else x, list(args)
+            )
+            getattr(twin := self._copy(module).double(), method)(*copy.deepcopy(inputs))
+        # It makes narrower tensors of its own, or its device has no float64.
+        except (RuntimeError, TypeError):
+            twin, inputs = self._copy(module), list(args)
+        trained = {name for name, p in module.named_parameters() if p.requires_grad}
+        parameters = {name: p for name, p in twin.named_parameters() if name in trained}
+        # Layers may be tied, so that one parameter has several places.
+        places = [
+            [
+                (part, key)
+                for part in twin.modules()
+                for key, q in part._parameters.items()
+                if q is p
+            ]
+            for p in parameters.values()
+        ]
 
         def call(*arguments: Any) -> Any:
-            named = dict(zip(parameters, arguments[len(args) :], strict=True))
-            return self.torch.func.functional_call(module, named, arguments[: len(args)])
+            # torch.func.functional_call does the same, but refuses scripted modules.
+            for tensor, homes in zip(arguments[len(args) :], places, strict=True):
+                for part, key in homes:
+                    part._parameters[key] = tensor
+            return getattr(twin, method)(*arguments[: len(args)])
 
         return call, parameters, inputs
+
+    def _copy(self, module: Any) -> Any:
+        """deepcopy refuses a computed tensor, like the weight that weight_norm keeps."""
+        kept = optree.tree_leaves([vars(part) for part in module.modules()])
+        computed = (x for x in kept if self.has_gradient(x) and not x.is_leaf)
+        return copy.deepcopy(module, {id(x): x.detach().clone() for x in computed})
 
 
 class Jax(Engine):
     def __init__(self) -> None:
         self.jax = sys.modules["jax"]
+        self._x64 = self.jax.config.jax_enable_x64
 
     def from_numpy(self, x: np.ndarray, like: Any) -> Array:
         return self.jax.device_put(
@@ -120,16 +184,13 @@ class Jax(Engine):
         )
         return pullback([w.astype(y.dtype) for w, y in zip(weights, results, strict=True)])[0]
 
-    def scope(self) -> contextlib.AbstractContextManager:
-        return self.jax.enable_x64(True)
+    def scope(self, *, wide: bool) -> contextlib.AbstractContextManager:
+        return self.jax.enable_x64(wide or self._x64)
 
 
 def engine_for(f: Any, args: Sequence[Any]) -> Engine:
-    things, torch, jax = (
-        [f, *optree.tree_leaves(args)],
-        sys.modules.get("torch"),
-        sys.modules.get("jax"),
-    )
+    things = [getattr(f, "__self__", f), *optree.tree_leaves(args)]
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch and any(isinstance(x, torch.Tensor | torch.nn.Module) for x in things):
         return Torch()
     return Jax() if jax and any(isinstance(x, jax.Array) for x in things) else Engine()

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.checks.differences import RELATIVE_STEPS, Samples, Slope
+from workbench.checks.differences import RELATIVE_STEPS, Samples, Slope, scales_of
 from workbench.checks.report import Entry, Finding, gravest
-from workbench.checks.verdicts import judge
+from workbench.checks.rounding import stair
+from workbench.checks.verdicts import Claim, judge
 
 EVERY_ENTRY_UP_TO = 64
 FEW = 4  # The search in a large array ends at one more wrong entry than this.
@@ -28,6 +29,8 @@ class Leaf:
     point: np.ndarray
     analytic: np.ndarray
     allowance: np.ndarray  # The rounding that the analytic gradient is forgiven.
+    # Times √curvature, the rounding of the terms that cancel in the gradient at a minimum.
+    cancelling: float
     resolution: float  # That of the dtype in which f gets the point.
     negligible: float  # A slope that counts as none, beside the steepest of any array.
     # Takes another point, and gives how much f differs there and the rounding in that difference.
@@ -38,17 +41,17 @@ def probe(leaf: Leaf, rng: np.random.Generator) -> Finding:
     """The verdict on one array."""
     size = leaf.point.size
     if size <= EVERY_ENTRY_UP_TO:
-        return gravest(_at_entry(leaf, i) for i in range(size))
+        return gravest(at_entry(leaf, i) for i in range(size))
     findings: list[Finding] = []
     # Kinks are mostly at 0. With those entries last, they cannot use up the search for the others.
     suspects, wrong = [np.argsort(leaf.point == 0, stable=True)], 0
     for _ in range(int(np.clip(5e6 // size, 6, 200))):
         entries = suspects.pop()
         if len(entries) == 1:
-            found = _at_entry(leaf, entries[0])
+            found = at_entry(leaf, entries[0])
         else:
             found, culprit = _along_directions(leaf, entries, rng)
-            if culprit is not None and (alone := _at_entry(leaf, culprit)).verdict == "wrong":
+            if culprit is not None and (alone := at_entry(leaf, culprit)).verdict == "wrong":
                 found = alone
                 suspects.append(entries[entries != culprit])
             elif found.verdict != "right":
@@ -58,7 +61,7 @@ def probe(leaf: Leaf, rng: np.random.Generator) -> Finding:
         findings.append(found)
         if found.verdict == "wrong" and (wrong := wrong + 1) == 1:
             others = np.setdiff1d(rng.integers(size, size=SAMPLED), _flat(leaf, found))
-            findings += [_at_entry(leaf, i, near=found) for i in others]
+            findings += [at_entry(leaf, i, near=found) for i in others]
             suspects = [rest for part in suspects if len(rest := part[~np.isin(part, others)])]
             wrong = sum(f.verdict == "wrong" for f in findings)
         if not suspects or wrong > FEW:
@@ -78,36 +81,45 @@ def _flat(leaf: Leaf, finding: Finding) -> int:
     return int(np.ravel_multi_index(finding.entries[0].index or (), leaf.shape))
 
 
-def _scales(x: np.ndarray) -> np.ndarray:
-    """The power of two just below each |x|, or 1 where x offers no scale."""
-    usable = np.isfinite(x) & (np.abs(x) > 1e-290)
-    return np.where(usable, np.ldexp(0.5, np.frexp(np.where(usable, x, 1))[1]), 1)
+def _change(leaf: Leaf, entries: np.ndarray, move: np.ndarray) -> tuple[float, float]:
+    moved = leaf.point.copy()
+    moved[entries] += move
+    return leaf.change(moved)
 
 
 def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.ndarray) -> Samples:
     x = leaf.point[entries]
-    spacing = leaf.resolution * np.where(x == 0, 0, scales := _scales(x))
+    spacing = leaf.resolution * np.where(x == 0, 0, scales := scales_of(x))
     steps = steps[steps >= (16 if len(x) > 1 else 2) * np.max(spacing / np.abs(direction))]
-    results = np.empty((len(steps), 2, 2))
-    for k, step in enumerate(steps):
-        for side, sign in enumerate((1, -1)):
-            moved = leaf.point.copy()
-            moved[entries] = x + sign * step * direction
-            results[k, side] = leaf.change(moved)
+    results = np.array(
+        [[_change(leaf, entries, sign * step * direction) for sign in (1, -1)] for step in steps]
+    ).reshape(-1, 2, 2)
     scale = float(np.max(scales / np.abs(direction)))
     return Samples(steps, results[:, 0, 0], results[:, 1, 0], results[:, :, 1].max(axis=1), scale)
 
 
-def _at_entry(leaf: Leaf, i: int, near: Finding | None = None) -> Finding:
+def _steps(x: np.ndarray) -> np.ndarray:
+    """f may vary on the scale of its argument, as log does, or on the scale of 1, as sin does."""
+    scale = 4.0 ** np.floor(np.log2(scales_of(x).max()) / 2)
+    return np.union1d(scale * RELATIVE_STEPS, RELATIVE_STEPS)[::-1]
+
+
+def at_entry(leaf: Leaf, i: int, near: Finding | None = None) -> Finding:
     """Check one entry. ``near`` is another, whose best steps may save a long sweep."""
-    # f may vary on the scale of the entry, as log does, or on the scale of 1, as sin does.
-    scale = 4.0 ** np.floor(np.log2(_scales(leaf.point[i])) / 2)
-    steps = np.union1d(scale * RELATIVE_STEPS, RELATIVE_STEPS)[::-1]
-    if near and leaf.point.size > 100_000:
+    steps = _steps(leaf.point[i])
+    if near is not None and leaf.point.size > 100_000:
         steps = steps[1:8]
     index = tuple(map(int, np.unravel_index(i, leaf.shape)))
-    samples = _sample(leaf, np.array([i]), np.ones(1), steps)
-    return _finding(leaf, index, samples, float(leaf.analytic[i]), leaf.allowance[i])[0]
+    return _finding(leaf, index, np.array([i]), np.ones(1), steps)[0]
+
+
+def along(
+    leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.ndarray | None = None
+) -> Finding:
+    """Check the slope that comes of moving these entries together."""
+    if steps is None:
+        steps = _steps(leaf.point[entries])
+    return _finding(leaf, None, entries, direction, steps)[0]
 
 
 def _along_directions(
@@ -119,7 +131,7 @@ def _along_directions(
     """
     if not (finite := np.isfinite(leaf.analytic[entries])).all():
         return Finding("inconclusive", "The gradient is not finite."), entries[~finite][0]
-    scales, findings = _scales(leaf.point[entries]), []
+    scales, findings = scales_of(leaf.point[entries]), []
     for reach in (scales, np.maximum(scales, 1)):
         # Unequal weights of few bits: errors cannot cancel by symmetry, and x + h·d stays exact.
         top = 1024 if leaf.resolution < 1e-10 else 16
@@ -127,10 +139,7 @@ def _along_directions(
             rng.integers(top // 2, top, len(entries)) * rng.choice([-1, 1], len(entries)) / top
         )
         direction = reach * weights
-        analytic = float(leaf.analytic[entries] @ direction)
-        allowance = float(np.linalg.norm(leaf.allowance[entries] * direction))
-        samples = _sample(leaf, entries, direction, RELATIVE_STEPS)
-        finding, slope = _finding(leaf, None, samples, analytic, allowance)
+        finding, slope = _finding(leaf, None, entries, direction, RELATIVE_STEPS)
         if finding.verdict == "wrong":
             return finding, _narrow_down(leaf, entries, direction, slope.step)
         findings.append(replace(finding, detectable=finding.detectable / np.abs(direction).min()))
@@ -156,9 +165,24 @@ def _narrow_down(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, step: f
 
 
 def _finding(
-    leaf: Leaf, index: tuple[int, ...] | None, samples: Samples, analytic: float, allowance: float
+    leaf: Leaf,
+    index: tuple[int, ...] | None,
+    entries: np.ndarray,
+    direction: np.ndarray,
+    steps: np.ndarray,
 ) -> tuple[Finding, Slope]:
-    verdict, slope, tolerance = judge(samples, analytic, allowance, leaf.negligible)
+    samples = _sample(leaf, entries, direction, steps)
+    analytic = float(leaf.analytic[entries] @ direction)
+    allowance = float(np.hypot.reduce(leaf.allowance[entries] * np.abs(direction)))
+    claim = Claim(analytic, allowance, leaf.cancelling, leaf.negligible)
+    verdict, slope, tolerance = judge(samples, claim)
+    if verdict in ("wrong", "inconclusive") and (
+        height := stair(
+            lambda h: _change(leaf, entries, h * direction)[0], samples, leaf.resolution
+        )
+    ):
+        coarser = replace(samples, rounding=np.maximum(samples.rounding, height))
+        verdict, slope, tolerance = judge(coarser, claim)
     curve = np.column_stack([samples.steps, np.abs(samples.central - analytic)])
     entry = Entry(leaf.name, index, analytic, slope.value, verdict, tolerance, slope.kink, curve)
     low, high = slope.value - slope.kink, slope.value + slope.kink
@@ -169,7 +193,7 @@ def _finding(
         words = f"At {entry} the slope is {sides}. The gradient lies between them."
     elif verdict == "wrong":
         # As many digits as it takes to show the gap.
-        digits = int(np.clip(3 - np.log10(entry.error / (abs(slope.value) or 1)), 6, 15))
+        digits = int(np.clip(3 - np.log10(entry.error / (abs(slope.value) or entry.error)), 6, 15))
         truth = (
             f"the slope is {sides}"
             if slope.kink
@@ -181,6 +205,5 @@ def _finding(
     else:
         words = f"At {entry} a jump, or the function's own rounding, hides the slope."
     # An error must be larger than the tolerance plus the gap that is already there.
-    return Finding(
-        verdict, words, entry, entry.error, 2 * (tolerance + slope.kink), (entry,)
-    ), slope
+    detectable = 2 * (tolerance + slope.kink)
+    return Finding(verdict, words, entry, entry.error, detectable, (entry,)), slope

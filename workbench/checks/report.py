@@ -13,7 +13,7 @@ SEVERITY: tuple[Verdict, ...] = ("right", "kink", "inconclusive", "wrong")
 
 @dataclass(frozen=True)
 class Entry:
-    """One compared derivative. ``index`` is None for a slope along a random direction."""
+    """One compared derivative. ``index`` is None for a slope along a direction."""
 
     argument: str
     index: tuple[int, ...] | None
@@ -24,6 +24,7 @@ class Entry:
     kink: float  # At a kink, the slopes on the two sides are ``numeric ± kink``.
     # Rows of a step, and the gap between the analytic slope and a central difference with that step.
     curve: np.ndarray = field(compare=False, repr=False)
+    direction: str = ""  # Which one, if it is not random.
 
     @property
     def error(self) -> float:
@@ -32,7 +33,7 @@ class Entry:
 
     def __str__(self) -> str:
         if self.index is None:
-            return f"{self.argument} along a random direction"
+            return self.direction or f"{self.argument} along a random direction"
         return self.argument + (f"[{', '.join(map(str, self.index))}]" if self.index else "")
 
 
@@ -47,6 +48,10 @@ class Finding:
     detectable: float = np.inf  # An error of this size in any one entry would have been seen.
     entries: tuple[Entry, ...] = field(default=(), repr=False)  # All that were compared.
 
+    def __bool__(self) -> bool:
+        """True where `assert_gradient` would pass, so that ``assert report`` can fail."""
+        return self.verdict in ("right", "kink")
+
 
 @dataclass(frozen=True, repr=False)
 class Report(Finding):
@@ -58,7 +63,7 @@ class Report(Finding):
         lines = [f"{self.verdict}: {self.diagnosis}"]
         for name, leaf in self.leaves.items() if len(self.leaves) > 1 else ():
             more = leaf.verdict != "right" and leaf.diagnosis not in self.diagnosis
-            lines.append(f"  {name}: {leaf.verdict}" + f". {leaf.diagnosis}" * more)
+            lines.append(f"  {name}: {leaf.verdict}" + (f". {leaf.diagnosis}" if more else ""))
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

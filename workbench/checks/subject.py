@@ -1,6 +1,7 @@
 """The user's call, taken apart: a function from one flat list of arrays to another, with names."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 from collections.abc import Iterator, Sequence
@@ -11,18 +12,24 @@ import optree
 
 from workbench.arrays.devices import Array
 from workbench.arrays.trees import Tree, named_leaves
-from workbench.checks.engines import Torch, engine_for
+from workbench.checks.engines import Engine, Torch
+from workbench.checks.given import is_number, readings, with_claimed_integers
 from workbench.tracing.derivatives import Argnums, Function, hold_others
 
 
 class Subject:
     """``point`` holds the arrays to check, on the host. Every other leaf stays as it was given."""
 
-    def __init__(self, f: Any, args: Sequence[Tree], argnums: Argnums | None) -> None:
-        self.engine = engine = engine_for(f, args)
-        self.batch_sizes = _batch_sizes(f, args)
-        is_module = isinstance(engine, Torch) and isinstance(f, engine.torch.nn.Module)
-        labels = _argument_names(f.forward if is_module else f, len(args))
+    def __init__(
+        self, engine: Engine, f: Any, args: Sequence[Tree], argnums: Argnums | None, gradient: Any
+    ) -> None:
+        self.engine, self.batch_sizes = engine, _batch_sizes(f, args)
+        # model.forward stands for its module, unless a hand-written gradient says what is meant.
+        owner = getattr(f, "__self__", f)
+        module = owner if gradient is None else f
+        is_module = isinstance(engine, Torch) and isinstance(module, engine.torch.nn.Module)
+        labels = _argument_names(f.forward if is_module and module is f else f, len(args))
+        offered = range(len(args)) if argnums is None else None
         if argnums is None:
             argnums = [
                 i
@@ -30,10 +37,22 @@ class Subject:
                 if any(map(engine.has_gradient, optree.tree_leaves(x)))
             ]
         positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-        hold_others(f, positions, args)  # It refuses bad positions.
+        # It refuses bad positions.
+        hold_others(f, positions, args)
         positions = [i % len(args) for i in positions]
+        if gradient is not None and not is_module:
+            args, positions = with_claimed_integers(engine, f, args, positions, offered, gradient)
+        # What the user may take for checked, though it is not.
+        self.skipped = [
+            path
+            for i in offered or positions
+            for path, x in named_leaves(args[i], labels[i])
+            if is_number(x) and not engine.has_gradient(x)
+        ]
+        self.held = [] if is_module else _held_by(engine, owner)
         if isinstance(engine, Torch) and is_module:
-            f, parameters, inputs = engine.unpack(f, args)
+            method = "__call__" if module is f else f.__name__
+            f, parameters, inputs = engine.unpack(module, method, args)
             positions += range(len(args), len(args) + len(parameters))
             labels, args = [*labels, *parameters], [*inputs, *parameters.values()]
 
@@ -47,13 +66,25 @@ class Subject:
             )
         paths = [path for i in positions for path, _ in named_leaves(args[i], labels[i])]
         self.names = [paths[k] for k in self._checked]
+        for k in self._checked:
+            if np.ma.is_masked(self._leaves[k]):
+                raise ValueError(
+                    f"{paths[k]} has masked entries, which have no gradient. Pass its .filled(0) "
+                    "or .compressed(), and apply any mask inside f."
+                )
         self.point = [engine.to_numpy(self._leaves[k]) for k in self._checked]
-        self._wide_args = optree.tree_map(self._widened, list(args))
+        floats = (x for x in optree.tree_leaves(list(args)) if self._is_float_array(x))
+        self.dtypes = {np.dtype(str(x.dtype).removeprefix("torch.")) for x in floats}
 
-    def _widened(self, x: Any) -> Any:
-        if not (hasattr(x, "dtype") and self.engine.has_gradient(x)) or hasattr(x, "to_numpy"):
-            return x
-        return self.engine.from_numpy(self.engine.to_numpy(x).astype(np.float64), x)
+    def _is_float_array(self, x: Any) -> bool:
+        return hasattr(x, "dtype") and not hasattr(x, "to_numpy") and self.engine.has_gradient(x)
+
+    @functools.cached_property
+    def _wide_args(self) -> list[Tree]:
+        def widened(x: Any) -> Any:
+            return self.engine.in_float64(x) if self._is_float_array(x) else x
+
+        return optree.tree_map(widened, list(self._args))
 
     def native(self, arrays: Sequence[np.ndarray]) -> list[Array]:
         """Host arrays as the kind of array that f takes."""
@@ -63,9 +94,8 @@ class Subject:
     def _call(self, function: Function, arrays: Sequence[Array], wide: bool) -> Tree:
         moved = dict(zip(self._checked, arrays, strict=True))
         trees = self._structure.unflatten(moved.get(k, x) for k, x in enumerate(self._leaves))
-        return hold_others(function, self._positions, self._wide_args if wide else self._args)(
-            *trees
-        )
+        args = self._wide_args if wide else self._args
+        return hold_others(function, self._positions, args)(*trees)
 
     def results(self, arrays: Sequence[Array], *, wide: bool) -> list[Array]:
         """f's arrays. With ``wide``, the arguments that are not checked are in float64 too."""
@@ -74,17 +104,9 @@ class Subject:
     def hand_written(self, gradient: Any, arrays: Sequence[Array], *, wide: bool) -> list[Array]:
         """The user's gradient, as a function or as values, in the order of ``point``."""
         given = self._call(gradient, arrays, wide) if callable(gradient) else gradient
-        alone = len(self._positions) == 1
-        candidates = (
-            [(given,), given] if alone else [tuple(given) if isinstance(given, list) else given]
-        )
-        if alone and isinstance(given, tuple) and len(given) == 1:
-            candidates.reverse()
-        for candidate in candidates:
-            with contextlib.suppress(ValueError):
-                found = self._structure.flatten_up_to(candidate)
-                if not any(found[k] is None for k in self._checked):
-                    return [found[k] for k in self._checked]
+        for found in readings(given, self._structure):
+            if not any(found[k] is None for k in self._checked):
+                return [found[k] for k in self._checked]
         raise ValueError(
             f"gradient must give one gradient for each checked argument ({', '.join(self._labels)}), "
             "in a tuple if there are several, each with its argument's structure. To check fewer, "
@@ -105,11 +127,23 @@ def blaming(culprit: str) -> Iterator[None]:
 def _argument_names(f: Function, count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(f).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
         parameters = []
     positional = itertools.takewhile(lambda p: p.kind <= p.POSITIONAL_OR_KEYWORD, parameters)
     names = [p.name for p in positional]
     return [names[i] if i < len(names) else f"args[{i}]" for i in range(count)]
+
+
+def _held_by(engine: Engine, owner: Any) -> list[str]:
+    """The float arrays of the object whose method is under check."""
+    if hasattr(owner, "named_parameters"):
+        return [name for name, _ in owner.named_parameters()]
+    return [
+        name
+        for name, x in getattr(owner, "__dict__", {}).items()
+        if not name.startswith("_")
+        and any(is_number(a) and np.ndim(a) and engine.has_gradient(a) for a in optree.tree_iter(x))
+    ]
 
 
 def _batch_sizes(f: Function, args: Sequence[Tree]) -> set[int]:

@@ -1,0 +1,72 @@
+"""One point is thin evidence, so a gradient that can be run is tried at others too.
+
+At w = 0, −2w agrees with 2w. At x = ½, 3x looks like twice 3x². A point close by, with no round
+numbers, tells them apart. And where f is so flat that rounding hides its slope, the formula can
+still be tested nearer the origin. Another point may be outside f's domain, and then says nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.checks.comparison import Comparison
+from workbench.checks.differences import RELATIVE_STEPS, scales_of
+from workbench.checks.objective import largest
+from workbench.checks.probing import along
+from workbench.checks.report import Finding
+
+NUDGE = 1 / 64
+# The user did not choose these points, so a formula may lose half of its digits there unblamed.
+SLACK = 1e-8
+
+
+def nearby(here: Comparison) -> Comparison | None:
+    """A point about 1% away. Each entry keeps its sign, and goes outwards if f lets it."""
+    x = here.flat
+    amounts = NUDGE * here.rng.uniform(0.5, 1, x.size)
+    outwards = x + np.where(x < 0, -amounts, amounts) * np.maximum(np.abs(x), 1)
+    return _at(here, outwards) or _at(here, x * (1 - amounts))
+
+
+def gentler(here: Comparison) -> Comparison | None:
+    """A point nearer the origin, where little saturates."""
+    shrunk = here.flat / max(16, largest(here.flat))
+    return _at(here, shrunk * here.rng.uniform(0.9, 1, shrunk.size))
+
+
+def _at(here: Comparison, flat: np.ndarray) -> Comparison | None:
+    wide = here.objective.wide and (here.precise is not here.native or here.coarsest == np.float64)
+    point = [
+        flat[part].reshape(x.shape).astype(np.float64 if wide else x.dtype)
+        for part, x in zip(here.parts, here.point, strict=True)
+    ]
+    try:
+        there = Comparison(here.objective, point, here.rng, wide=wide).claim()
+    except Exception:
+        return None
+    there.slack = SLACK
+    finite = all(np.isfinite(x).all() for x in (there.centre, *there.native))
+    return there if finite and there.fits else None
+
+
+def agrees(there: Comparison) -> bool:
+    """A quick look, along one direction that moves every entry of every array."""
+    size = there.flat.size
+    weights = there.rng.integers(8, 16, size) * there.rng.choice([-1, 1], size) / 16
+    direction = scales_of(there.flat) * weights
+    return along(there.whole(), np.arange(size), direction, RELATIVE_STEPS[1:9]).verdict == "right"
+
+
+def faults(there: Comparison, names: Sequence[str]) -> dict[str, Finding]:
+    """The arrays whose gradient is wrong there, with words that say where that is."""
+    where = "another point"
+    if there.flat.size <= 4:
+        values = (np.array2string(x, precision=4, separator=", ") for x in there.point)
+        where = ", ".join(f"{name} = {x}" for name, x in zip(names, values, strict=True))
+    words = f"This is at {' '.join(where.split())}: the given point hides the mistake."
+    return {
+        name: replace(finding, diagnosis=f"{finding.diagnosis} {words}")
+        for name, finding in there.findings(names).items()
+        if finding.verdict == "wrong"
+    }
