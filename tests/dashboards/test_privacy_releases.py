@@ -140,6 +140,13 @@ def test_a_table_that_the_schema_misses_needs_a_new_declaration(change, remark, 
     assert remark in view._tabs["release"]._about.object
 
 
+@pytest.mark.filterwarnings("ignore:.*count as one value")
+def test_it_says_when_two_codes_count_as_one(frame):
+    view = Privacy(view="table")
+    upload(view, frame.assign(code=["01", "1", "2", "3"] * 50))
+    assert "count as one value" in view._tabs["table"]._problem.object
+
+
 def test_an_edited_schema_outlasts_a_new_upload_and_its_file_can_be_used_again(view, frame):
     editor = view._tabs["table"]
     retype(view, '"a"', '"zebra"')

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from workbench.data import Schema, read_table
@@ -138,6 +139,8 @@ DRAWS = np.random.default_rng(0).random(N)
 NO_FEATURES = {
     "ISO dates": DAYS.dt.strftime("%Y-%m-%d"),
     "ISO times": DAYS.dt.strftime("%Y-%m-%dT08:30:00Z"),
+    "ISO months": [f"2024-{k % 12 + 1:02}" for k in ROWS],
+    "Arrow text": DAYS.astype(str).astype(pd.ArrowDtype(pa.string())),
     "day first": DAYS.dt.strftime("%d.%m.%Y"),
     "month by name": DAYS.dt.strftime("%d-Jan-%y"),
     "date objects": DAYS.dt.date,
@@ -147,6 +150,7 @@ NO_FEATURES = {
     "mostly never": DAYS.astype(object).where(ROWS < 60, "never"),
     "what they said": [f"The {k}th visit was too slow" if k % 5 == 0 else "none" for k in ROWS],
     "Comments": [f"reply {k % 30}" for k in ROWS],
+    "lab_notes": [["", "ran it again", "cloudy"][k % 3] for k in ROWS],
     "in twos": ROWS // 2 + 1,
     "one entered twice": np.append(ROWS[:-1], 7) + 1000,
     "Sample No.": np.cumsum(1 + (DRAWS * 100).astype(int)),
@@ -157,6 +161,8 @@ FEATURES = {
     "sorted age": np.sort(18 + (DRAWS * 70).astype(int)),
     "sorted income": np.sort((DRAWS * 1e5).astype(int)),
     "year": 1920 + ROWS // 4,
+    "price": [Decimal(f"{x:.4f}") for x in DRAWS],
+    "has comment": ["yes", "no"] * (N // 2),
     "hour": ROWS % 24,
     "floor number": (DRAWS * 30).astype(int),
     "answer": [f"I agree with this {k % 5} times in four" for k in ROWS],

@@ -27,7 +27,7 @@ CELLS = [
     ["Zürich", "Zu\u0308rich", "ZÜRICH."],
     ["1_1"],
     [dt.date(2024, 5, 1), "2024-05-01", "2024-05-01T00:00:00", np.datetime64("2024-05-01", "ns")],
-    [dt.timedelta(1), pd.Timedelta("1D"), np.timedelta64(24, "h")],
+    [dt.timedelta(1), pd.Timedelta("1D"), np.timedelta64(24, "h"), "1 day, 0:00:00"],
     [None, math.nan, pd.NA, pd.NaT],
 ]
 ANY_CELL = st.sampled_from([form for forms in CELLS for form in forms])
@@ -68,9 +68,9 @@ def test_a_row_encodes_alike_in_every_form_and_company(forms, others, known, hig
 
 
 def test_different_cells_stay_different():
-    known = [forms[0] for forms in CELLS[:-2]] + [11]
+    known = [forms[0] for forms in CELLS[:-1]] + [11]
     schema = Schema(target="y", classes=known, numbers={"n": (0, 1)})
-    for position, forms in enumerate(CELLS[:-2]):
+    for position, forms in enumerate(CELLS[:-1]):
         assert {encoded(schema, pd.Series([form]))[1] for form in forms} == {position}
 
 
@@ -92,9 +92,15 @@ def test_names_match_in_either_unicode_form():
     assert (X.tolist(), y.tolist()) == ([[1]], [0])
 
 
+def test_a_name_prefers_its_own_unicode_form():
+    schema = Schema(target="y", classes=[0, 1], numbers={"é": (0, 1), "e\u0301": (0, 1)})
+    assert schema.features(pd.DataFrame({"e\u0301": [1], "é": 0.5})).tolist() == [[0, 1]]
+
+
 def test_a_draft_lists_each_value_once():
     towns = ["Zürich", "Zürich", "Zu\u0308rich", "1.10", "1.10", "1.1"] * 2
-    draft = Schema.infer(pd.DataFrame({"town": towns, "y": [0, 1] * 6}), "y")
+    with pytest.warns(UserWarning, match="'town' holds both '1.10' and '1.1'"):
+        draft = Schema.infer(pd.DataFrame({"town": towns, "y": [0, 1] * 6}), "y")
     assert draft.categories == {"town": ["1.10", "Zürich"]}
 
 

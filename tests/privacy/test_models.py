@@ -146,11 +146,21 @@ def test_bad_arguments_are_named(change, message):
         release(**{"frame": CANCER.frame, "schema": CANCER.schema} | change)
 
 
-def test_a_stored_model_opens_whole_though_two_of_its_categories_match():
+def test_a_stored_model_keeps_its_weights_for_two_categories_that_match():
     body = json.loads(SAMPLE.read_bytes())
     body["schema"]["categories"]["town"] = towns = ["1.1", "1.10", "7"]
     with pytest.warns(UserWarning, match="'1.1' and '1.10'.*counts as the first"):
         model = load_model(io.StringIO(json.dumps(body)))
     assert (model.schema.categories["town"], model.coef.tolist()) == (towns, body["coef"])
     chances = model.predict_proba(pd.DataFrame({"town": towns, "age": 45}))[:, 1]
-    np.testing.assert_allclose(chances, expit(np.array([-0.5, -0.5, 2]) - 0.75))
+    np.testing.assert_allclose(chances, expit(np.array(body["coef"][0][1:]) - 0.75))
+
+
+def test_a_release_gives_categories_that_match_one_weight():
+    with pytest.warns(UserWarning, match="counts as the first"):
+        schema = Schema(target="y", classes=[0, 1], categories={"u": [7], "v": ["1.1", 2, "1.10"]})
+    frame = pd.DataFrame({"u": 7, "v": ["1.1", "2", "1.10"] * 50, "y": [1, 0, 1] * 50})
+    model = release(frame, schema, epsilon=100)
+    assert model.coef[0, 1] == model.coef[0, 3] > model.coef[0, 2]
+    as_numbers = frame.astype({"v": float})
+    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(as_numbers))

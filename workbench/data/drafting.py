@@ -5,12 +5,14 @@ squeeze all other rows together, under the noise.
 """
 
 import math
+import warnings
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.data.matching import column_named, key, meaning
+from workbench.data.matching import column_named, key, meaning, merged
 from workbench.data.nonfeatures import is_date, is_free_text, is_identifier
 
 MOST_CATEGORIES = 50
@@ -27,7 +29,7 @@ def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
         )
     numbers, categories = {}, {}
     for name, column in frame.items():
-        name, column = str(name), column.dropna().infer_objects()
+        name, column = str(name), _present(column)
         if key(name) == key(target) or is_identifier(name, column):
             continue
         if is_date(column) or is_free_text(name, column):
@@ -46,8 +48,21 @@ def draft_fields(frame: pd.DataFrame, target: str) -> dict[str, Any]:
     return {"target": str(labels.name), "classes": _in_order(classes), **features}
 
 
+def _present(column: pd.Series) -> pd.Series:
+    """The cells that are not missing, with a dtype for numbers if they are numbers."""
+    column = column.dropna().infer_objects()
+    decimals = column.dtype.kind == "O" and all(isinstance(x, Decimal) for x in column)
+    return column.astype(float) if decimals else column
+
+
 def _values(column: pd.Series) -> list[Any]:
     """The distinct values, commonest first, each in its commonest spelling."""
+    if both := merged(column):
+        warnings.warn(
+            f"The column {column.name!r} holds both {both}, which count as one value. If they "
+            "differ, rename one.",
+            stacklevel=4,
+        )
     counts, spellings = column.value_counts(), dict[Any, Any]()
     for value in counts.index[counts > 0].tolist():
         spellings.setdefault(meaning(value), int(value) if _is_whole(value) else value)

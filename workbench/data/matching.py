@@ -10,7 +10,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import cache
 from numbers import Real
@@ -23,6 +23,8 @@ import pandas as pd
 DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?\d*,\d+(e[+-]?\d+)?")
 THOUSANDS = re.compile(r"(?!.{1,4}[.,]\d{3}$)[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*([.,]\d+)?")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+# As Python prints a timedelta, without its spaces.
+DURATION = re.compile(r"(?:(-?\d+)days?,)?(\d\d?:\d\d:\d\d(?:\.\d+)?)", re.ASCII)
 TRUTHS = {"true": 1, "false": 0}
 
 
@@ -93,12 +95,30 @@ def meaning(cell: Any) -> float | str | None:
         if isinstance(cell, dt.timedelta | np.timedelta64):
             return key(pd.Timedelta(cell))
         text = key(cell)
+        if spelt := DURATION.fullmatch(text):
+            return key(pd.Timedelta(days=int(spelt[1] or 0)) + pd.Timedelta(spelt[2]))
     except (ValueError, ArithmeticError):  # Python will not spell a huge int, for one.
         return None
     # Python reads 1_2 as twelve, but no reader of tables does.
     if text in TRUTHS or "_" in text:
         return text
     return next((x for x in map(quantity, (cell, text)) if not math.isnan(x)), text)
+
+
+def twins(values: Iterable[Any], form: Callable[[Any], Any]) -> str:
+    """The first two values that have one form, in words, or ""."""
+    seen: dict[Any, Any] = {}
+    for value in values:
+        if (formed := form(value)) in seen:
+            return f"{seen[formed]!r} and {value!r}"
+        seen[formed] = value
+    return ""
+
+
+def merged(column: pd.Series) -> str:
+    """Two cells of text that differ in more than case or spaces, and yet are one value, or ""."""
+    texts = {key(cell): cell for cell in column.dropna().unique() if isinstance(cell, str)}
+    return twins(texts.values(), meaning)
 
 
 def finder(known: Sequence[Any]) -> Callable[[Any], int]:
@@ -111,6 +131,12 @@ def finder(known: Sequence[Any]) -> Callable[[Any], int]:
         for stand_in in _stand_ins(value):
             places.setdefault(stand_in, position)
     return lambda cell: places.get(meaning(cell), -1)
+
+
+def finder_by_spelling(known: Sequence[Any]) -> Callable[[Any], int]:
+    """Like `finder`, but the text "1.10" prefers "1.10" to "1.1". So it is not for training."""
+    find, places = finder(known), {spelling(value): k for k, value in enumerate(known)}
+    return lambda cell: -1 if (first := find(cell)) < 0 else places.get(spelling(cell), first)
 
 
 def _stand_ins(value: float | str) -> list[float | str]:
@@ -146,6 +172,7 @@ def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
         )
     wanted = key(name)
     found = [i for i, column in enumerate(frame.columns) if key(column) == wanted]
+    found = [i for i in found if spelling(frame.columns[i]) == spelling(name)] or found
     if len(found) != 1:
         raise ValueError(
             f"The schema needs one column named {name!r}, but the table has {len(found)}. "

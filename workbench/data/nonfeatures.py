@@ -16,10 +16,10 @@ ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|rownames?)$|^unnamed|^index$)|
 COUNTER_NAME = re.compile(
     r"(^| )(no|nr|number|serial|seq|sequence|idx)$|#$|^(sample|row|record|case|obs|observation|run)$"
 )
-PROSE_NAME = re.compile(r"(^| )(comment|note|remark|feedback|free text)s?$")
+PROSE_NAME = re.compile(r"(^| )(comment|note|remark|free text)s?$")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"""( \d{{4}} [-/.] \d\d? [-/.] \d\d?
+    rf"""( \d{{4}} [-/.] \d\d? [-/.] \d\d? | (19|20)\d\d - (0[1-9]|1[0-2])
          | \d\d? [-/.] \d\d? [-/.] \d{{4}} | \d\d?/\d\d?/\d\d
          | \d\d? [-\ ] {_MONTH} [-\ ] \d\d(\d\d)? | {_MONTH} \ \d\d?,? \ \d{{4}}
          ) ([T,\ ]+ \d\d?:\d\d .*)?""",
@@ -29,7 +29,7 @@ DATE = re.compile(
 
 def is_date(column: pd.Series) -> bool:
     """Dates or durations, by their dtype or in most of the cells."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
+    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.PeriodDtype):
         return column.dtype.kind in "mMO"
     counts = column.value_counts()
     dated = [
@@ -41,14 +41,15 @@ def is_date(column: pd.Series) -> bool:
 
 
 def is_free_text(name: str, column: pd.Series) -> bool:
-    """Sentences that mostly occur once, however often "none" stands between them."""
-    if column.dtype.kind != "O":
+    """Text under a name such as "comment", or sentences that mostly occur once."""
+    if column.dtype.kind not in "OU":
         return False
     counts = column.value_counts()
     counts = counts[counts > 0]
     once = counts.index[counts == 1]
-    if PROSE_NAME.search(_words(name)) and len(counts) > 10:
-        return True
+    if PROSE_NAME.search(_words(name)):
+        # Two single words, such as yes and no, only say whether there was a comment.
+        return sum(len(str(cell).split()) for cell in counts.index) > 2
     if len(once) <= max(len(counts) / 2, 4):
         return False
     return bool(np.median([len(str(cell).split()) for cell in once]) >= 4)

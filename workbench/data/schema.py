@@ -20,12 +20,13 @@ from workbench.data import documents
 from workbench.data.drafting import draft_fields
 from workbench.data.matching import (
     column_named,
-    key,
+    finder,
     meaning,
     positions,
     quantity,
     read_each,
     spelling,
+    twins,
 )
 
 
@@ -55,11 +56,10 @@ class Schema:
         check_choice("draft", self.draft, (False, True))
         if not self.numbers and not self.categories:
             raise ValueError("A schema needs a feature. Give it numbers, categories or both.")
-        columns = [self.target, *self.numbers, *self.categories]
-        _check_distinct("The columns", columns, at_least=2, form=key)
-        _check_distinct("classes", self.classes, at_least=2)
+        _check_distinct("The columns", [self.target, *self.numbers, *self.categories], at_least=2)
+        _check_values("classes", self.classes, at_least=2)
         for name, values in self.categories.items():
-            _check_distinct(f"The categories of {name!r}", values, at_least=1)
+            _check_values(f"The categories of {name!r}", values, at_least=1)
         for name, limits in self.numbers.items():
             if np.shape(limits) != (2,):
                 raise ValueError(f"The range of {name!r} is {limits!r}. Give (low, high).")
@@ -83,18 +83,7 @@ class Schema:
 
     def features(self, frame: pd.DataFrame) -> np.ndarray:
         """The features of `encode` alone, for rows that have no target column."""
-        columns = [column_named(frame, name) for name in (*self.numbers, *self.categories)]
-        X, place = np.zeros((len(frame), self.width)), len(self.numbers)
-        for j, (low, high) in enumerate(self.numbers.values()):
-            clipped = np.clip(_numbers(columns[j]), low, high)
-            X[:, j] = np.nan_to_num((clipped - (low / 2 + high / 2)) / (high / 2 - low / 2))
-        for column, known in zip(columns[place:], self.categories.values(), strict=True):
-            found = positions(column, known)
-            X[found >= 0, place + found[found >= 0]] = 1
-            place += len(known)
-        norms = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-        X /= np.where(norms == 0, 1, norms)
-        return X
+        return features_of(frame, self, finder)
 
     @property
     def width(self) -> int:
@@ -124,6 +113,22 @@ class Schema:
         return documents.read(path, "schema", schema_from)
 
 
+def features_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., Any]) -> np.ndarray:
+    """Rows of norm 1, in which ``finder_of(values)`` places each category's cells."""
+    columns = [column_named(frame, name) for name in (*schema.numbers, *schema.categories)]
+    X, place = np.zeros((len(frame), schema.width)), len(schema.numbers)
+    for j, (low, high) in enumerate(schema.numbers.values()):
+        clipped = np.clip(_numbers(columns[j]), low, high)
+        X[:, j] = np.nan_to_num((clipped - (low / 2 + high / 2)) / (high / 2 - low / 2))
+    for column, known in zip(columns[place:], schema.categories.values(), strict=True):
+        found = read_each(column, finder_of(known)).astype(int)
+        X[found >= 0, place + found[found >= 0]] = 1
+        place += len(known)
+    norms = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    X /= np.where(norms == 0, 1, norms)
+    return X
+
+
 def schema_from(body: dict[str, Any]) -> Schema:
     """The schema in a file. A lost ``draft`` must not pass for a declaration, so all keys are needed."""
     names = [each.name for each in fields(Schema)]
@@ -146,27 +151,19 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return read_each(column, quantity)
 
 
-def _check_distinct(
-    what: str, values: Sequence[Any], *, at_least: int, form: Callable[[Any], Any] = meaning
-) -> None:
-    """One spelling twice is a slip. Two spellings of one value may be in a file that must open."""
+def _check_distinct(what: str, values: Sequence[Any], *, at_least: int) -> None:
     if isinstance(values, str) or not isinstance(values, Sized) or len(values) < at_least:
         raise ValueError(f"{what} must be a list of at least {at_least}, but got {values!r}.")
-    if twins := _twins(values, spelling):
-        raise ValueError(f"{what} include both {twins}, which match. Keep one.")
-    if twins := _twins(values, form):
+    if both := twins(values, spelling):
+        raise ValueError(f"{what} include both {both}, which match. Keep one.")
+
+
+def _check_values(what: str, values: Sequence[Any], *, at_least: int) -> None:
+    """One spelling twice is a slip. Two spellings of one value may be in a file that must open."""
+    _check_distinct(what, values, at_least=at_least)
+    if both := twins(values, meaning):
         warnings.warn(
-            f"{what} include both {twins}, which match, so either counts as the first. If they "
-            "differ, rename one, in the table too.",
+            f"{what} include both {both}, which match, so in training either counts as the first. "
+            "If they differ, rename one, in the table too.",
             stacklevel=4,
         )
-
-
-def _twins(values: Sequence[Any], form: Callable[[Any], Any]) -> str:
-    """The first two values that have one form, in words."""
-    seen: dict[Any, Any] = {}
-    for value in values:
-        if form(value) in seen:
-            return f"{seen[form(value)]!r} and {value!r}"
-        seen[form(value)] = value
-    return ""

@@ -16,8 +16,8 @@ from scipy.special import logit
 
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.data import documents
-from workbench.data.matching import finder
-from workbench.data.schema import Schema, schema_from
+from workbench.data.matching import finder, finder_by_spelling
+from workbench.data.schema import Schema, features_of, schema_from
 from workbench.privacy.estimators import BoltOnClassifier, NoisyGradientClassifier
 from workbench.privacy.linear import choose, probabilities
 from workbench.privacy.recipe import Recipe
@@ -60,7 +60,9 @@ class Model:
 
     def _scores(self, frame: pd.DataFrame) -> np.ndarray:
         recipe = Recipe(data_norm=self.settings["data_norm"])
-        return recipe.scores(self.schema.features(frame), self.coef, self.intercept)
+        # A file may give "1.1" and "1.10" different weights, and prediction has no bound to keep.
+        X = features_of(frame, self.schema, finder_by_spelling)
+        return recipe.scores(X, self.coef, self.intercept)
 
     def __repr__(self) -> str:
         s = self.settings
@@ -109,7 +111,8 @@ def release(
         if name not in ("budget", "classes", "random_state")
     }
     caveats = [*estimator.caveats_, DRAFT] if schema.draft else estimator.caveats_
-    return Model(schema, estimator.coef_, estimator.intercept_, public, caveats)
+    coef = estimator.coef_.take(_trained_as(schema), axis=1)
+    return Model(schema, coef, estimator.intercept_, public, caveats)
 
 
 def load_model(path: documents.Source) -> Model:
@@ -157,6 +160,15 @@ def _model_from(body: dict[str, Any]) -> Model:
     if body["private"] is not (not caveats) or (body["private"] and (clean or schema.draft)):
         raise ValueError('"private" contradicts its caveats, schema or epsilon')
     return Model(schema, coef, intercept, settings, caveats)
+
+
+def _trained_as(schema: Schema) -> list[int]:
+    """For each feature, the one whose weight it gets: "1.10" was trained as an earlier "1.1"."""
+    features = list(range(len(schema.numbers)))
+    for values in schema.categories.values():
+        start, find = len(features), finder(values)
+        features += [start + (k if find(x) < 0 else find(x)) for k, x in enumerate(values)]
+    return features
 
 
 def _by_position(weights: Mapping[Any, float], schema: Schema) -> dict[int, float]:
