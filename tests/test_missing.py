@@ -1,7 +1,10 @@
 """Masks, pandas' NA and pandas' labels, at every door where a user's array comes in."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import workbench as wb
@@ -39,6 +42,7 @@ WITH_A_HOLE = {
     "masked rows": list(np.ma.array(np.where(HOLE, 9999, X), mask=HOLE)),
     "nullable": pd.DataFrame(X).astype("Float64").mask(HOLE),
     "objects": np.where(HOLE, pd.NA, X),
+    "lists": np.where(HOLE, pd.NA, X).tolist(),
     "frame of objects": pd.DataFrame(np.where(HOLE, pd.NA, X)),
 }
 
@@ -72,6 +76,21 @@ def test_a_missing_label_gives_no_gradient_and_no_score(y):
     np.testing.assert_array_equal(fitted(X, y).coef_, fitted(X, marked).coef_)
     found, expected = (tradeoff(y=each, y_test=each, classes=[0, 1]) for each in (y, marked))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("wrap", [wb.grad, wb.function])
+def test_a_nullable_frame_can_be_traced(wrap):
+    f = wrap(lambda x: np.sum(x**2))
+    np.testing.assert_array_equal(f(WITH_A_HOLE["nullable"]), f(np.where(HOLE, np.nan, X)))
+
+
+def test_a_derivative_warns_that_it_does_not_follow_a_mask():
+    data = np.ma.masked_equal(VALUES, 9999)
+    with pytest.warns(UserWarning, match="masked entries"):
+        wb.grad(np.mean)(data)
+    with pytest.warns(UserWarning, match="masked entries"):
+        wb.grad(lambda w: np.mean(w - data))(1.0)
+    assert wb.grad(lambda w: np.mean(w - data[:5]))(1.0) == 1
 
 
 def test_a_masked_label_has_no_loss():
@@ -128,6 +147,15 @@ def test_a_design_of_objects_keeps_its_numbers_and_its_factors():
     assert wb.fit_box_cox(y, design.to_numpy()).lambda1 == wb.fit_box_cox(y, design).lambda1
     with pytest.warns(UserWarning, match="'[?]' among numbers"):
         wb.fit_box_cox([1, 7, 2, 30, 4, 3], [1, 2, "?", 1, 2, 1])
+    with pytest.warns(UserWarning, match=r"columns \[0\] are factors"):
+        wb.fit_box_cox([1, 7, 2, 30, 4, 3], np.column_stack([Y, list("aabbab")]))
+
+
+def test_a_design_of_arrow_columns_keeps_its_numbers_and_its_factors():
+    doses, groups = [Decimal(k) / 2 for k in (1, 2, 5, 1, 2, 5)], list("aabbab")
+    arrow = pa.table({"dose": doses, "group": groups}).to_pandas(types_mapper=pd.ArrowDtype)
+    plain = {"dose": np.array(doses, float), "group": groups}
+    assert wb.fit_box_cox(VALUES, arrow).lambda1 == wb.fit_box_cox(VALUES, plain).lambda1
 
 
 @pytest.mark.parametrize("wrap", [lambda s: s, pd.DataFrame, lambda s: {"x": s}])

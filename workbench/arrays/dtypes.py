@@ -13,11 +13,13 @@ from workbench.arrays.devices import Array, on_gpu
 from workbench.arrays.missing import na_as_nan, refuse_masked
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
+# To tell two dtypes apart takes NumPy far longer than to see that they are the same.
+_COMMONEST_FIRST = FLOATS[::-1]
 
 
 def is_float(dtype: np.dtype) -> bool:
     """Whether this is one of the four float dtypes. NumPy does not count bfloat16 as a float."""
-    return dtype in FLOATS
+    return dtype in _COMMONEST_FIRST
 
 
 def dtype_of(x: Array) -> np.dtype:
@@ -50,6 +52,8 @@ def as_array(x: Any, name: str) -> Array:
 
     pandas' NA becomes NaN. A masked entry is an error: see `masked_as_nan`.
     """
+    if type(x) is np.ndarray and is_float(x.dtype):
+        return x
     expected = f"{name} must be a rectangular array of real numbers"
     if x is None:  # NumPy would read it as NaN.
         raise ValueError(f"{expected}, but it is None.")

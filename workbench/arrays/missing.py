@@ -8,15 +8,18 @@ import sys
 from typing import Any
 
 import numpy as np
-
-_MAY_HIDE = (list, tuple, np.ma.MaskedArray)
+import optree
+from numpy.ma import MaskedArray
 
 
 def has_masked(x: Any) -> bool:
     """Whether an array, or a list of them, has a masked entry."""
-    if isinstance(x, list | tuple):
-        return any(has_masked(item) for item in x if isinstance(item, _MAY_HIDE))
-    return isinstance(x, np.ma.MaskedArray) and not x.dtype.names and np.ma.is_masked(x)
+    if isinstance(x, (list, tuple)):
+        # A long list has few types, and they are found without a loop in Python.
+        leaves = optree.tree_leaves(x)
+        may_hide = any(issubclass(kind, MaskedArray) for kind in set(map(type, leaves)))
+        return may_hide and any(map(has_masked, leaves))
+    return isinstance(x, MaskedArray) and not x.dtype.names and np.ma.is_masked(x)
 
 
 def refuse_masked(x: Any, name: str) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 import optree
+from numpy.ma import MaskedArray
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import accumulator, dtype_of, is_float
-from workbench.arrays.missing import has_masked, refuse_masked
+from workbench.arrays.missing import refuse_masked
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.trees import Tree, named_leaves
 
@@ -15,8 +16,9 @@ from workbench.arrays.trees import Tree, named_leaves
 def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tree:
     """Apply ``function`` to every leaf, all of which must be floats."""
     leaves, structure = optree.tree_flatten(tree)
-    _refuse_masks(leaves, tree, name)
     for k, leaf in enumerate(leaves):
+        if isinstance(leaf, MaskedArray):
+            refuse_masked(leaf, named_leaves(tree, name)[k][0])
         if not is_float(dtype := dtype_of(leaf)):
             raise ValueError(
                 f"{named_leaves(tree, name)[k][0]} holds {dtype}, but it must hold floats. "
@@ -40,14 +42,16 @@ def map_updates(
             f"updates must have the structure of {name}, but "
             f"{odd[0] if odd else 'its containers are of another type'}."
         ) from None
-    _refuse_masks(matching, updates, "updates")
     for k, (leaf, update) in enumerate(zip(leaves, matching, strict=True)):
         if update is not None and np.shape(update) != leaf.shape:
             raise ValueError(
                 f"{named_leaves(params, name)[k][0]} has shape {leaf.shape}, but its update has "
                 f"shape {np.shape(update)}. They must be equal."
             )
-        warn_if_misaligned(f"{name} and updates", labels_of(leaf), labels_of(update))
+        if isinstance(update, MaskedArray):
+            refuse_masked(update, named_leaves(params, "updates")[k][0])
+        if labels := labels_of(update):
+            warn_if_misaligned(f"{name} and updates", labels_of(leaf), labels)
     return structure.unflatten(map(function, leaves, map(_array, matching)))
 
 
@@ -72,13 +76,7 @@ def need_params(params: Tree, name: str) -> None:
         raise ValueError(f"{name} needs the parameters. Call update(grads, state, params).")
 
 
-def _refuse_masks(leaves: list[Array], tree: Tree, name: str) -> None:
-    if has_masked(leaves):
-        for path, leaf in named_leaves(tree, name):
-            refuse_masked(leaf, path)
-
-
 def _array(leaf: Array) -> Array:
-    if isinstance(leaf, np.ma.MaskedArray):  # Its arithmetic would mask an infinity.
+    if isinstance(leaf, MaskedArray):  # Its arithmetic would mask an infinity.
         return leaf.data
-    return np.float64(leaf) if isinstance(leaf, int | float) else leaf
+    return np.float64(leaf) if isinstance(leaf, (int, float)) else leaf

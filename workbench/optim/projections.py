@@ -47,8 +47,8 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
 
     def clipped(named: tuple[str, Array], low: Any, high: Any) -> Array:
         path, x = named
-        warn_if_misaligned(f"{path} and lower", labels_of(x), labels_of(low))
-        warn_if_misaligned(f"{path} and upper", labels_of(x), labels_of(high))
+        for labels in filter(None, (labels_of(low), labels_of(high))):
+            warn_if_misaligned(f"{path} and its limits", labels_of(x), labels)
         low, high = to_host(as_floats(low, "lower")), to_host(as_floats(high, "upper"))
         if (
             x.shape is not None
@@ -56,11 +56,11 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
             and broadcast(x.shape, low.shape, high.shape) != x.shape
         ):
             raise ValueError(f"{path} has shape {x.shape}, and its limits must broadcast to that.")
-        if not (low <= high).all():
+        pinned = not (low < high).all()
+        if pinned and not (low <= high).all():
             raise ValueError(
                 f"For {path}, lower must be at most upper, but they are {low} and {high}."
             )
-        pinned = (low == high).any()
         with np.errstate(over="ignore"):
             low, high = (_constant(limit, x) for limit in (low, high))
         # Between equal limits an entry cannot move, so its slope is 0 even where it lies on them.

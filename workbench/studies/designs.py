@@ -27,6 +27,8 @@ def design_frame(design: Any, y: Any) -> pd.DataFrame:
     frame = pd.DataFrame(masked_as_nan(design))
     if len(frame) != len(y):
         raise ValueError(f"design has {len(frame)} rows, but y has {len(y)}. They must match.")
+    if isinstance(design, np.ndarray) and design.dtype.kind in "UT":
+        _warn_of_spelt_numbers(frame)
     parts = design.values() if isinstance(design, Mapping) else [design]
     if labels_of(y) and any(map(labels_of, parts)):
         rows = frame.index.get_indexer(y.index) if frame.index.is_unique else np.array([-1])
@@ -36,19 +38,35 @@ def design_frame(design: Any, y: Any) -> pd.DataFrame:
     return frame
 
 
+def _warn_of_spelt_numbers(frame: pd.DataFrame) -> None:
+    """An array has one dtype, so stacking numbers beside words turns them into text too."""
+    spelt = [j for j, cells in frame.items() if pd.to_numeric(cells, "coerce").notna().all()]
+    if 0 < len(spelt) < frame.shape[1]:
+        warnings.warn(
+            f"design is an array of text, so the numbers in its columns {spelt} are factors. Pass "
+            "a DataFrame, which has a dtype for each column.",
+            stacklevel=4,
+        )
+
+
 def _holds_numbers(name: Any, column: pd.Series) -> bool:
     """Objects may be numbers as well as text, so there the cells decide."""
-    if column.dtype != object:
-        return column.dtype.kind != "O"
-    numeric = np.array([isinstance(cell, Real | Decimal) for cell in column])
-    if numeric.any() and not numeric.all():
+    if column.dtype.kind in "biufcmM":
+        return True
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return False
+    cells = column.tolist()
+    kinds = set(map(type, cells))
+    others = {kind for kind in kinds if not issubclass(kind, Real | Decimal | np.bool)}
+    if others and others != kinds:
+        stray = next(cell for cell in cells if type(cell) in others)
         warnings.warn(
-            f"The design's column {name!r} has {column[~numeric].iloc[0]!r:.60} among numbers, so "
-            "it is a factor. If that marks a missing value, write NaN. If a factor is meant, use "
+            f"The design's column {name!r} has {stray!r:.60} among numbers, so it is a factor. If "
+            "that marks a missing value, write NaN. If a factor is meant, use "
             ".astype('category').",
             stacklevel=2,
         )
-    return bool(numeric.all())
+    return not others
 
 
 def _encoded(name: Any, column: pd.Series) -> tuple[np.ndarray, int]:

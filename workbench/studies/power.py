@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from workbench.arrays.arguments import check_choice, check_number
+from workbench.arrays.devices import to_host
 from workbench.arrays.missing import masked_as_nan, na_as_nan
 from workbench.ops.boxcox.op import box_cox, inverse_box_cox
 from workbench.ops.boxcox.reference import FLOOR, from_log, inverse_log
@@ -110,9 +111,9 @@ class BoxCoxTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 def _with_nan(X: Any) -> Any:
     """scikit-learn drops masks, and cannot read NA among objects."""
-    X = masked_as_nan(X)
     if isinstance(X, pd.DataFrame):
         return X.where(X.notna(), np.nan)
+    X = to_host(X) if isinstance(X, list | tuple) else masked_as_nan(X)
     return na_as_nan(X) if isinstance(X, np.ndarray) and X.dtype == object else X
 
 

@@ -4,9 +4,12 @@ A small array is copied. Copying a large one would cost as much as the work itse
 it is kept instead, and a change that shows in the sample is an error.
 """
 
+import warnings
+
 import numpy as np
 
 from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.missing import has_masked
 
 COPIED_UP_TO = 1 << 16
 
@@ -20,6 +23,12 @@ class Snapshots:
         """``x``, in a form that is safe to read later."""
         if not isinstance(x, np.ndarray):
             return x.copy() if on_gpu(x) and x.size <= COPIED_UP_TO else x
+        if type(x) is not np.ndarray and has_masked(x):
+            warnings.warn(
+                "An array has masked entries, which derivatives do not follow, so the gradient may "
+                "be wrong. Select the others, as in x[~x.mask].data, or use .filled(value).",
+                stacklevel=2,
+            )
         if x.size > COPIED_UP_TO:
             self._watched.append((x, _sample(x)))
             return x

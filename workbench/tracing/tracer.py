@@ -207,12 +207,17 @@ def as_operand(x: Any) -> Array:
     if isinstance(x, list | tuple):
         items = [as_operand(item) for item in x]
         return np.stack(items) if any(isinstance(i, Tracer) for i in items) else np.asarray(items)
-    return x.value if isinstance(x, Holder) else x.to_numpy() if hasattr(x, "to_numpy") else x
+    if isinstance(x, Holder):
+        return x.value
+    if not hasattr(x, "to_numpy"):
+        return x
+    # Nullable columns come out of pandas as objects.
+    return as_array(x, "A pandas object") if (array := x.to_numpy()).dtype == object else array
 
 
 def operand(x: Any, name: str, *, floats: bool = True) -> Array:
     """An argument of a public op as an array or a tracer, or an error that gives its name."""
-    if any(isinstance(leaf, Tracer | Holder) for leaf in optree.tree_iter(x)):
+    if any(issubclass(kind, (Tracer, Holder)) for kind in set(map(type, optree.tree_leaves(x)))):
         return as_operand(x)
     return as_floats(x, name) if floats else as_array(x, name)
 

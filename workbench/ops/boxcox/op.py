@@ -58,11 +58,11 @@ def inverse_box_cox(values: Array, lambda1: Array, lambda2: Array = 0.0) -> Arra
 
 def _operands(name: str, first: Any, lambda1: Any, lambda2: Any) -> list[Array]:
     """Data may be missing, but a λ may not. Broadcasting pairs the axes from the right."""
-    operands = [operand(masked_as_nan(first), name)]
-    for which, x in (("lambda1", lambda1), ("lambda2", lambda2)):
-        warn_if_misaligned(f"{name} and {which}", labels_of(first)[::-1], labels_of(x)[::-1])
-        operands.append(operand(x, which))
-    return operands
+    if labels := labels_of(first):
+        for which, x in (("lambda1", lambda1), ("lambda2", lambda2)):
+            warn_if_misaligned(f"{name} and {which}", labels[::-1], labels_of(x)[::-1])
+    first = operand(masked_as_nan(first), name)
+    return [first, operand(lambda1, "lambda1"), operand(lambda2, "lambda2")]
 
 
 @dataclass(frozen=True)
