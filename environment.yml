@@ -7,7 +7,6 @@ dependencies:
   - bokeh>=3.8
   - charset-normalizer>=3.4
   - contourpy>=1.3
-  - fsspec>=2024.10
   - ipywidgets>=8.1
   - jupyterlab>=4.3
   - lazy-loader>=0.4
@@ -15,7 +14,6 @@ dependencies:
   - ml_dtypes>=0.5
   - numba>=0.61
   - numpy>=2.1
-  - openpyxl>=3.1
   - optree>=0.14
   - pandas>=2.2
   - panel>=1.9
@@ -23,7 +21,7 @@ dependencies:
   - plotly>=6
   - psutil>=6
   - pyarrow>=19
-  - python-duckdb>=1.2
+  - python-calamine>=0.11
   - scikit-learn>=1.6
   - scipy>=1.14
   - statsmodels>=0.14.4

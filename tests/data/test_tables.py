@@ -1,76 +1,15 @@
+import gzip
 import io
 import re
-import tempfile
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 
-import duckdb
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 
-from workbench.data.tables import MOST_BYTES, limits, read_table, read_upload
+from tests.data.table_files import CLEAN, EXPECTED, ROWS, cells, read, refused, rezip, same, xlsx
+from workbench.data.tables import read_table
 
-CLEAN = "name,age,height\nJosé,34,1.82\nAnn,28,\nZoë,51,1.5\n"
-ROWS = [["name", "age", "height"], ["José", 34, 1.82], ["Ann", 28, None], ["Zoë", 51, 1.5]]
-EXPECTED = pd.DataFrame(
-    {"name": ["José", "Ann", "Zoë"], "age": [34, 28, 51], "height": [1.82, np.nan, 1.5]}
-)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-def read(content, **overrides):
-    return read_upload(content.encode() if isinstance(content, str) else content, **overrides)
-
-
-def cells(content, **overrides):
-    frame = read(content, **overrides)
-    return {name: [None if pd.isna(x) else x for x in frame[name]] for name in frame}
-
-
-def same(frame, expected=EXPECTED):
-    pd.testing.assert_frame_equal(frame, expected, check_exact=True)
-
-
-def refused(content, *words, **overrides):
-    with pytest.raises(ValueError, match=".*".join(map(re.escape, words))):
-        read(content, **overrides)
-
-
-def xlsx(edit=None, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    if edit:
-        edit(book)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
-
-
-def rezip(content, old, new):
-    file = io.BytesIO()
-    with (
-        zipfile.ZipFile(io.BytesIO(content)) as source,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target,
-    ):
-        for name in source.namelist():
-            target.writestr(name, re.sub(old, lambda _: new, source.read(name)))
-    return file.getvalue()
-
-
-@pytest.fixture
-def parquet(tmp_path):
-    def write(query, options=""):
-        with duckdb.connect() as database:
-            database.execute(f"COPY ({query}) TO '{tmp_path / 'p'}' (FORMAT parquet {options})")
-        return (tmp_path / "p").read_bytes()
-
-    return write
 
 
 SAVED = {
@@ -91,6 +30,8 @@ SAVED = {
     "empty rows": "\n" + CLEAN.replace("Ann", ",,\n\nAnn") + ",,\n\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n").replace("height,", "height"),
+    "no last line end": CLEAN.strip(),
+    "gzip": gzip.compress(GERMAN.encode("cp1252")),
     "workbook": xlsx(a=ROWS),
     "workbook with a title": xlsx(a=[["Heights"], [], *([None, *row] for row in ROWS)]),
     "workbook with a read-me": xlsx(about=[["Measured in May."]], a=ROWS, empty=[]),
@@ -153,6 +94,8 @@ def test_a_table_with_no_header_gets_numbered_names(top):
         ("a,b,c\nx;y,1,2\nz,3,\nw,5,6\n", {"a": ["x;y", "z", "w"], "b": [1, 3, 5], "c": [2, None, 6]}),
         ("city;price €\nKöln;1,5\nSão Paulo;2\n", {"city": ["Köln", "São Paulo"], "price €": [1.5, 2]}),
         ("a,b\n008.45,0.5\n250.10,0\n", {"a": ["008.45", "250.10"], "b": [0.5, 0]}),
+        ("a,b\n+1,1e+3\n−2,+.5\n", {"a": [1, -2], "b": [1000, 0.5]}),
+        ("a,b,c\n1,x;y,2\n3,z,4,\n", {"a": [1, 3], "b": ["x;y", "z"], "c": [2, 4]}),
         ("PAR1,PAR2\n1,2\n", {"PAR1": [1], "PAR2": [2]}),
     ],
 )  # fmt: skip
@@ -173,6 +116,12 @@ def test_cells_are_read_by_the_evidence_of_their_column(content, expected):
         ("a,b\nx,1\ny,2\nTotal,3\n", ["Row 4", "skip_footer=1"], {"skip_footer": 1}, 2),
         ("a,b\nx,1\ny,2\nTotal,3\n", ["Row 4", "skip_footer=0"], {"skip_footer": 0}, 3),
         ("a,b\nx,1\ny,2\nz,4\n,7\n", ["Row 5", "skip_footer=1"], {"skip_footer": 1}, 4),
+        ("a,b\n1,1\n2,2\n3,4\n6,7\n", ["Row 5", "skip_footer=1"], {"skip_footer": 1}, 4),
+        ("a\n" + "5\n" * 10 + "50\n", ["Row 12", "skip_footer=1"], {"skip_footer": 1}, 5),
+        (CLEAN + "Source: us,,\n", ["Row 5", "skip_footer=1"], {"skip_footer": 1}, 1.5),
+        ("0,1\n5,7\n3,9\n", ["Row 1", "header=True"], {"header": True}, 9),
+        ("a,b\nx,1\ny,2\nz,3\nw,l0\n", ["Row 5, column 'b'", "text=['b']"], {"text": "b"}, "l0"),
+        ("b\n1\n2\n3 kg\n4 kg\n5\n", ["Row 4, column 'b'", "text=['b']"], {"text": "b"}, "5"),
         (CLEAN + "\nSource: us,,\n", ["Row 6", "skip_footer=1"], {"skip_footer": 1}, 1.5),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", ["Row 3", "column 2", "skip_footer=2"], {"skip_footer": 2}, 3),
         ("a,b\n1,2\n4,5,6\n7,8\n", ["Row 3", "column 3", "skip_footer=2"], {"skip_footer": 2}, 2),
@@ -225,25 +174,46 @@ def test_a_label_without_its_sum_is_data_with_a_note():
     assert "kept as data: row 3 ('Total Recall, 1990'). To" in frame.attrs["notes"][-1]
 
 
-def test_a_merged_cell_stands_in_each_of_its_rows():
-    def merging(*ranges):
-        return lambda book: [book["a"].merge_cells(span) for span in ranges]
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [[[0.5, 1.5], [2.25, 0.75]], [["x", 3], ["y", 1]], [[0.5, 2, 3], [0.25, 7, 1]], [[0.5], [0.7]]],
+)
+def test_the_numbers_that_pandas_gives_columns_are_a_header(rows, index):
+    frame = read(pd.DataFrame(rows).to_csv(index=index))
+    assert list(frame)[index:] == [str(i) for i in range(len(rows[0]))]
+    assert frame.to_numpy(object)[:, int(index) :].tolist() == rows
 
-    rows = [list(SALES), *zip(*SALES.values(), strict=True)]
-    frame = read(xlsx(merging("A2:A3", "A4:A5"), a=rows))
-    same(frame, pd.DataFrame(SALES))
-    assert "merged" in frame.attrs["notes"][0]
-    last = xlsx(merging("B2:B3"), a=[row[::-1] for row in [*rows[:3], [None, 4]]])
-    assert cells(last)["region"] == ["North", "North", None]
-    two_row_header = xlsx(merging("A1:A2"), a=[["region", "=TODAY()"], *rows])
-    assert cells(two_row_header, skip_rows=1) == SALES
-    same(read(xlsx(merging("A1:C2"), a=[["Heights"], [], *ROWS])))
+
+@pytest.mark.parametrize("content", ["0,1\n1,0\n0,1\n", "0,1\n0.5,1.6\n1,2.7\n", "0\n4\n2\n"])
+def test_a_first_row_that_fits_the_others_is_data(content):
+    assert len(read(content)) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("a\n1\n2\n3\n6\n", [6]),
+        ("a,b\nw,1\nx,2\ny,3\nz,6\n", ["z", 6]),
+        ("a,b,c,d\nx,1,2,3\ny,4,5,6\nz,,,\n", ["z", None, None, None]),
+    ],
+)
+def test_a_weak_doubt_about_the_last_row_is_a_note(content, last):
+    assert [column[-1] for column in cells(content).values()] == last
+    assert "give skip_footer=1" in read(content).attrs["notes"][-1]
+
+
+def test_a_column_of_numbers_and_many_codes_is_text():
+    tickets = [f"B/7 {4410 + i}" if i % 4 == 1 else str(349909 + i) for i in range(200)]
+    frame = read("\n".join(["ticket", *tickets]))
+    assert frame.ticket.tolist() == tickets
+    assert "Row 3, column 'ticket' holds 'B/7 4411'" in frame.attrs["notes"][-1]
 
 
 def test_a_separator_inside_every_cell_is_not_taken_on_trust():
     content = "a,b,tags\n1,2,x;y;z;w\n3,4,x;y;z;w\n"
-    refused(content, "Row 1", "separator=','")
-    assert cells(content, separator=",")["b"] == [2, 4]
+    assert cells(content) == {"a": [1, 3], "b": [2, 4], "tags": ["x;y;z;w"] * 2}
+    refused("sep=;\n" + content, "Row 2", "separator=','")
 
 
 def test_overrides():
@@ -255,6 +225,9 @@ def test_overrides():
         "b": [None, 1],
     }
     assert cells("a,b\nc,d\n", header=False, names=["x", "y"]) == {"x": ["a", "c"], "y": ["b", "d"]}
+    assert cells("a,b\n-999,-888\n1,2\n", missing=-999) == {"a": [None, 1], "b": [-888, 2]}
+    assert cells('a§b\n"x§y"§1\n', separator="§") == {"a": ["x§y"], "b": [1]}
+    assert cells('a  b\n "x y" 1\n', separator=" ") == {"a": ["x y"], "b": [1]}
     assert cells("1,5\n2,5\n", decimal=",") == {"column1": [1.5, 2.5]}
 
 
@@ -283,8 +256,8 @@ BAD = {
     "is empty": b"",
     "empty": b" \n,,\n",
     "no rows below": b"a,b\n",
-    "old .xls": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(100),
-    "gzip": b"\x1f\x8b\x08",
+    "damaged workbook": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(100),
+    "gzip": gzip.compress(CLEAN.encode())[:-9],
     "damaged xlsx": xlsx(a=ROWS)[:-50],
     "damaged": rezip(xlsx(a=ROWS), b"</sheetData>", b""),
     "Parquet file is damaged": b"PAR1\x15\x00" + bytes(50),
@@ -294,7 +267,7 @@ BAD = {
     "JSON": b'[{"a": 1, "b": 2},\n{"a": 3, "b": 4}]',
     "Row 2 has a quote": b'a,b\n1,"x\n2,y\n',
     "Row 3 ('a, b') repeats the header": b"a,b\n1,2\na,b\n3,4\n",
-    "sheets are empty": xlsx(a=[]),
+    "sheets ['a'] are empty": xlsx(a=[]),
     "Row 2, column B is a formula": xlsx(a=[["a", "b"], [1, "=A2*2"]]),
     "Row 3, column 'a' holds '#DIV/0!'": xlsx(a=[["a"], [1], ["#DIV/0!"]]),
 }
@@ -303,57 +276,3 @@ BAD = {
 @pytest.mark.parametrize("cause", BAD)
 def test_a_bad_file_is_refused_with_its_cause(cause):
     refused(BAD[cause], cause)
-
-
-def test_a_workbook_gives_saved_values_dates_and_codes():
-    def show_zeros(book):
-        book["a"]["A2"].number_format = "000"
-
-    rows = [["code", "twice", "day", "ok"], [7, "=A2*2", datetime(2024, 1, 31), True]]
-    content = rezip(xlsx(show_zeros, a=rows), rb"<v ?/>|<v></v>", b"<v>14</v>")
-    assert cells(content) == {"code": ["007"], "twice": [14], "day": ["2024-01-31"], "ok": ["TRUE"]}
-    refused(content, "no sheet 'b'", "['a']", sheet="b")
-
-
-def test_parquet_gives_the_same_table(parquet):
-    values = "('José', 34, 1.82), ('Ann', 28, NULL), ('Zoë', 51, 1.5)"
-    content = parquet(f"FROM (VALUES {values}) t(name, age, height)")
-    same(read(content))
-    same(read_table(io.BytesIO(content)))
-    refused(content[:-9], "damaged")
-    content = parquet(
-        "SELECT '12' a, 18446744073709551615::UBIGINT b, 0.5::FLOAT c, 1.234 d, DATE '2024-01-31' e"
-    )
-    assert read(content).iloc[0].tolist() == ["12", str(2**64 - 1), 0.5, 1.234, "2024-01-31"]
-    refused(parquet("SELECT [1, 2] a"), "Column 'a' holds a list")
-    refused(parquet("SELECT 1 a WHERE false"), "no rows")
-
-
-def test_uploads_stop_at_the_limits(parquet):
-    refused(bytes(MOST_BYTES + 1), "50 MB")
-    refused("1," * 1000 + "1\n", "1,000 columns")
-    assert read(("1," * 999 + "1\n") * 2).shape == (2, 1000)
-    refused(rezip(xlsx(a=ROWS), b'<row r="4"', b'<row r="999999999"'), "3,000,000 lines")
-    refused(xlsx(a=[[1] * 1001]), "1,000 columns")
-    refused(rezip(xlsx(a=ROWS), b"<sheetData>", b" " * MOST_BYTES), "50 MB once unpacked")
-    refused(parquet("SELECT 1 a FROM range(1_000_001)"), "1,000,000 rows")
-    content = parquet("SELECT repeat('x', 1000) a FROM range(60_000)")
-    assert len(content) < 100_000  # One dictionary entry.
-    refused(content, "50 MB once unpacked")
-
-
-def test_only_uploads_have_limits_and_the_header_does_not_count(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ROWS", 3)
-    same(read(CLEAN))
-    refused(CLEAN + "Al,1,2\n", "3 rows")
-    assert len(read_table(io.StringIO(CLEAN + "Al,1,2\n"))) == 4
-
-
-def test_uploads_stay_in_memory_and_apart(parquet, tmp_path, monkeypatch):
-    contents = [parquet(f"SELECT {i} a") for i in range(4)] + [b"a;b\n4;0\n", xlsx(a=[["a"], [5]])]
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.chdir(scratch)
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch / "absent"))
-    with ThreadPoolExecutor(6) as pool:
-        assert [frame.a[0] for frame in pool.map(read_upload, contents)] == list(range(6))
-    assert not list(scratch.iterdir())

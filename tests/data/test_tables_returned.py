@@ -1,5 +1,6 @@
 import io
 import pickle
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -55,3 +56,25 @@ def test_a_frame_can_still_be_saved_joined_and_pickled():
     assert pd.read_parquet(io.BytesIO(frame.to_parquet())).equals(frame)
     assert len(pd.concat([frame, upload])) == len(pd.concat([upload, upload])) == 4
     assert beside(pickle.loads(pickle.dumps(upload.copy())), {}).land[0] == "NA"
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a;b\n x ;1,50\n", "a;b;new\n x ;1,50;0,25\n"),
+        ("a;b\nx;1\n", "a;b;new\nx;1;0,25\n"),
+        ("a;b\nx;1.50\n", "a;b;new\nx;1.50;0.25\n"),
+        ("a\tb\nx\t1,50\n", "a\tb\tnew\nx\t1,50\t0,25\n"),
+        ("a\n1,50\n", "a;new\n1,50;0,25\n"),
+        ("a\n1\n", "a,new\n1,0.25\n"),
+        ("1,2.0\n", "column1,column2,new\n1,2.0,0.25\n"),
+    ],
+)
+def test_new_numbers_are_written_as_the_owners_spreadsheet_expects(content, expected):
+    assert saved(beside(read_upload(content.encode()), {"new": [0.25]})) == expected
+
+
+def test_a_workbook_comes_back_as_it_shows_its_cells():
+    frame = read_upload((Path(__file__).parents[1] / "samples" / "orders.xlsx").read_bytes())
+    table = beside(frame, {"code": range(4)})
+    assert saved(table).splitlines()[-2] == "Zürich,120,2024-05-17,tape,4,#N/A,#N/A,TRUE,2"

@@ -1,24 +1,19 @@
 """A text file does not say how it was written, so libraries work that out from its content.
 
-charset-normalizer finds the encoding and DuckDB the separator. Python's csv module then splits the
-rows, because it hands over the uneven ones too, with their line numbers.
+charset-normalizer finds the encoding, and Python's sniffer the separator.
 """
 
 import csv
-import io
 import math
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 import charset_normalizer
-import duckdb
 
-from workbench.data.tables.database import FILE, connect
-from workbench.data.tables.grid import Grid, collect
-from workbench.data.tables.limits import Limits
-from workbench.data.tables.options import Options
+from workbench.data.tables.grid import Grid
+from workbench.data.tables.reader import Reader
 from workbench.data.tables.spelling import is_number
+from workbench.data.tables.splitting import split
 
 # Strictest first. A table has too few words to tell one 8-bit code page from the next.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -26,9 +21,8 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": 
 _ONE_NUMBER = re.compile(r"\s*([-+−]?[\d.]+(,\d+)?|[A-Za-z/?]+)\s*")
 
 
-def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
-    """The text that ``content`` spells."""
-    if encoding is None:
+def _decode(content: bytes, reader: Reader) -> str:
+    if (encoding := reader.encoding) is None:
         matches = charset_normalizer.from_bytes(
             content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
         )
@@ -40,7 +34,7 @@ def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
             )
         encoding = match.encoding.replace("_", "-")
         if encoding != "utf-8":
-            notes.append(f"The text was read as {encoding}. If letters look wrong, give encoding.")
+            reader.note(f"The text was read as {encoding}. If letters look wrong, give encoding.")
     try:
         return content.decode(encoding)
     except (LookupError, TypeError):
@@ -50,12 +44,13 @@ def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
         raise ValueError(f"Row {row} is not {encoding} text. Give another encoding.") from None
 
 
-def read_delimited(
-    text: str, options: Options, limits: Limits, notes: list[str]
-) -> tuple[Grid, str]:
+def read_delimited(content: bytes | str, reader: Reader) -> tuple[Grid, str]:
     """The cells of a CSV or TSV file, and its separator."""
-    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    if re.search(r"[\x00-\x08]", text):
+    text = content if isinstance(content, str) else _decode(content, reader)
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if any(chr(code) in text for code in range(9)):
         raise ValueError(
             "The file holds binary data, and is not CSV, xlsx or Parquet. Save it as one of those. "
             "If it is UTF-16 text, give encoding='utf-16-le' or 'utf-16-be'."
@@ -63,71 +58,48 @@ def read_delimited(
     if re.match(r'\s*(<[?!a-z][^\n]*>\s*[<\n]|[\[{]\s*["\[{]|%PDF)', text[:1000]):
         raise ValueError("The file holds HTML, XML, JSON or PDF. Save the table as CSV or xlsx.")
     declared = re.match(r'"?sep=(.)"?[,;\t ]*\n', text, re.IGNORECASE)  # Excel's convention.
-    skipped = max(options.skip_rows or 0, bool(declared))
+    skipped = max(reader.skip_rows or 0, bool(declared))
     parts = text.split("\n", min(skipped, len(text)))
     text = parts[-1] if len(parts) > skipped else ""
-    separator = options.separator or (declared[1] if declared else _sniff(text, options.decimal))
-    grid = collect(_split(text, separator, skipped), limits)
-    if options.separator is None:
-        _check_separator(grid, separator, options.decimal)
-        if grid.cells.shape[1] > 1:
-            notes.append(f"Cells are separated by {SEPARATORS.get(separator, repr(separator))}.")
+    text = text if text.endswith("\n") else text + "\n"
+    separator = reader.separator or (declared[1] if declared else _sniff(text, reader.decimal))
+    grid = split(text, separator, skipped, reader)
+    if reader.separator is None:
+        _check_separator(grid, separator, reader.decimal)
+        if grid.widths.max() > 1:
+            reader.note(f"Cells are separated by {SEPARATORS.get(separator, repr(separator))}.")
     return grid, separator
 
 
 def _sniff(text: str, decimal: str | None) -> str:
-    """DuckDB's choice of separator, from a sample without the marks that would mislead it."""
+    """The sniffer's choice of separator, from a sample without the marks that would mislead it."""
     sample = re.sub(r'"[^"]*"', "x", text[:200_000])
-    lines = list(islice(filter(str.strip, sample.split("\n")), 500))
-    if not lines:
-        return ","
+    lines = list(islice(filter(str.strip, sample.split("\n")), 500)) or [""]
     one_name = decimal == "," or not re.search(r"[,;\t|]", lines[0])
     if one_name and all(map(_ONE_NUMBER.fullmatch, lines[1:])):
         return ";"  # Any mark but the comma keeps 1,5 in one piece.
-    sample, lower = "\n".join(lines), lines[len(lines) // 2 :]
-    for mark in ";\t|":
-        if 2 * sum(mark in line for line in lower) < len(lower):  # A stray one in a cell or title.
-            sample = sample.replace(mark, "x")
-    if re.search(r"[;\t|]", sample):  # Then a comma between digits may be a decimal mark.
-        sample = re.sub(r"(?<=\d),(?=\d)", ".", sample)
-    with connect(sample.encode(errors="replace")) as database:
-        try:
-            found = database.execute(
-                f"SELECT Delimiter FROM sniff_csv({FILE}, quote='', comment='', "
-                "null_padding=true, all_varchar=true)"
-            ).fetchall()
-        except duckdb.Error:
-            raise ValueError("The separator is unclear. Give one, such as separator=';'.") from None
-    return found[0][0]
-
-
-def _split(text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    mark = re.escape(separator)
-    if separator == " ":
-        text = re.sub(r"(?m)(?<! ) ++$", "", text)
-    elif re.search(rf'" ++({mark}|\n|$)', text):  # The csv module allows no space after a quote.
-        text = re.sub(rf'(?<![^{mark}\n]) *+("(?:[^"]++|"")*+") *', r"\1", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    line = skipped + 1
+    lower = lines[len(lines) // 2 :]  # Where no title is.
+    marks = "".join(mark for mark in ";\t|" if 2 * sum(mark in x for x in lower) >= len(lower))
+    if not marks:
+        return ","
+    # Beside another separator, a comma between digits may be a decimal mark.
+    sample = re.sub(rf"(?<=\d),(?=\d)|[^\n,{marks}]", "", "\n".join(lines))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = sorted("," + marks, key=sample.count, reverse=True)
     try:
-        for row in reader:
-            yield line, row
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"Row {line} has a quote that is not closed, text after a closing quote, or a huge cell "
-            f'({error}). Write a quote inside a cell as "", or give another separator.'
-        ) from None
+        return sniffer.sniff(sample).delimiter
+    except csv.Error:  # The rows are uneven, which is for the layout to explain.
+        return max(marks + ",", key=lambda mark: sum(mark in x for x in sample.split("\n")))
 
 
 def _check_separator(grid: Grid, separator: str, decimal: str | None) -> None:
     """Ask if the separator leaves the first row whole, while another splits all rows evenly."""
     if len(grid) < 2 or grid.widths[0] > 1:
         return
-    rows = [separator.join(cells).rstrip(separator) for cells in grid.cells[:100]]
+    rows = [separator.join(cells).rstrip(separator) for cells in grid[:100].cells]
     others = [mark for mark in ",;\t|" if mark not in (separator, decimal) and mark in rows[0]]
     words = [row.split() for row in rows]
-    if grid.cells.shape[1] == 1 and all(len(w) > 1 and any(map(is_number, w)) for w in words[1:]):
+    if grid.widths.max() == 1 and all(len(w) > 1 and any(map(is_number, w)) for w in words[1:]):
         others.append(" ")
     for other in others:
         if len({len(row.split(None if other == " " else other)) for row in rows}) == 1:

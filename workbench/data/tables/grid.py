@@ -1,34 +1,48 @@
 """Cells stay text, and keep their row numbers, until the whole table has been seen.
 
 A reader that converts as it goes has turned 007 into 7 before it learns that the column holds
-codes, and cannot say where in the file a bad cell was.
+codes, cannot say where in the file a bad cell was, and cannot hand the table back as it was written.
 """
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from workbench.data.tables.limits import Limits
+from workbench.data.tables.reader import shorten
+from workbench.data.tables.spelling import SPACES, occurring
 
-MOST_TITLE_ROWS = 100
 SAMPLE = 300  # The rows that decide on a title, a header or a footer.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The rows that are not empty, padded with "" to one width."""
+    """Some of a file's rows that are not empty, padded with "" to one width."""
 
-    cells: np.ndarray  # (rows, columns) of str
-    lines: np.ndarray  # Each row's number in the file, from 1.
-    widths: np.ndarray  # How many cells each row had before it was padded.
+    written: list[pa.Array]  # The whole of each column.
+    trimmed: list[pa.Array]  # The same without the spaces around cells.
+    rows: np.ndarray  # Where in those columns each row is.
+    lines: np.ndarray  # Its line in the file, from 1.
+    widths: np.ndarray  # How many cells it had before it was padded.
+    filled: np.ndarray  # (rows, columns): whether a cell holds more than spaces.
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.rows)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Grid":
-        return Grid(self.cells[rows], self.lines[rows], self.widths[rows])
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Grid":
+        by_row = self.rows, self.lines, self.widths, self.filled
+        return Grid(self.written, self.trimmed, *(array[chosen] for array in by_row))
+
+    def column(self, i: int) -> pa.Array:
+        span = self.trimmed[i][self.rows[0] : self.rows[-1] + 1]
+        return span if len(span) == len(self) else self.trimmed[i].take(self.rows)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """(rows, columns) of Python strings, for looking at a few rows."""
+        return np.array([cells.take(self.rows).to_pylist() for cells in self.trimmed], object).T
 
     def gaps(self) -> np.ndarray:
         """Whether an empty line follows each row but the last. Double spacing does not count."""
@@ -37,34 +51,15 @@ class Grid:
 
     def quote(self, row: int) -> str:
         """A row's number and its first words, for a message."""
-        words = ", ".join(filter(None, self.cells[row]))
+        words = ", ".join(filter(None, self[np.array([row])].cells[0]))
         return f"{self.lines[row]} ({shorten(words)})"
 
 
-def collect(rows: Iterable[tuple[int, Sequence[str]]], limits: Limits) -> Grid:
-    """Gather numbered rows, without the spaces around cells."""
-    strip = lru_cache(2**16)(str.strip)  # So equal cells share one string, which saves memory.
-    flat: list[str] = []
-    lines: list[int] = []
-    widths, widest = [], 0
-    for count, (line, row) in enumerate(rows):
-        if len(row) > widest or count % 1024 == 0:
-            limits.check_line(line)
-            widest = max(widest, len(row))
-            limits.check_shape(len(lines) - MOST_TITLE_ROWS, widest)
-        if any(cells := list(map(strip, row))):
-            flat += cells
-            lines.append(line)
-            widths.append(len(cells))
-    if not lines:
-        raise ValueError(
-            "The file is empty, or skip_rows skips all of it. Choose a file with rows."
-        )
-    padded = np.full((len(lines), max(widths)), "", dtype=object)
-    padded[np.arange(max(widths)) < np.array(widths)[:, None]] = np.array(flat, dtype=object)
-    return Grid(padded, np.array(lines), np.array(widths))
-
-
-def shorten(text: str) -> str:
-    """The text in quotes, cut to a length that suits a message."""
-    return repr(text if len(text) <= 40 else text[:39] + "…")
+def collect(columns: list[pa.Array], lines: np.ndarray, widths: np.ndarray) -> Grid:
+    """The grid of these columns of text."""
+    trimmed = [pc.utf8_trim_whitespace(c) if occurring(c, SPACES) else c for c in columns]
+    filled = np.array([np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]).T
+    if not filled.any():
+        raise ValueError("The file is empty, or skip_rows skips it all. Choose a file with rows.")
+    grid = Grid(columns, trimmed, np.arange(len(lines)), lines, widths, filled)
+    return grid if (used := filled.any(axis=1)).all() else grid[used]

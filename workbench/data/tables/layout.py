@@ -4,70 +4,73 @@ A title does not span the table. A header has words where the columns have numbe
 """
 
 import re
-from collections import Counter
 from itertools import pairwise, takewhile
 
 import numpy as np
+import pyarrow.compute as pc
 
-from workbench.data.tables.grid import MOST_TITLE_ROWS, SAMPLE, Grid
-from workbench.data.tables.options import Options
+from workbench.data.tables.grid import SAMPLE, Grid
+from workbench.data.tables.reader import Reader
 from workbench.data.tables.spelling import MISSING, is_number
 from workbench.data.tables.totals import check_footer, without_subtotals
 
 
-def find_table(grid: Grid, options: Options, notes: list[str]) -> tuple[dict[int, str], Grid]:
-    """The header's text for each column in use, by position in the grid, and the rows of data."""
-    if options.skip_footer:
-        grid = grid[: -options.skip_footer]
+def find_table(grid: Grid, reader: Reader) -> tuple[Grid, Grid, list[int]]:
+    """The header's row, if there is one, the rows of data, and the columns that are in use."""
+    if reader.skip_footer:
+        grid = grid[: -reader.skip_footer]
     if not len(grid):
         raise ValueError("skip_footer leaves no rows. Give a smaller one.")
-    marks = MISSING | set(options.missing)
-    titles = _count_titles(grid[:SAMPLE]) if options.skip_rows is None else 0
+    titles = _count_titles(grid[:SAMPLE]) if reader.skip_rows is None else 0
     above, grid = grid[:titles], grid[titles:]
-    header = options.header
+    header = reader.header
     if header is None:
-        header = _has_header(grid[:SAMPLE], marks, notes)
+        header = _has_header(grid[:SAMPLE], reader)
     if titles:
         if not header:
             _check_titles(above, grid[:SAMPLE])
         more = f" and {titles - 1} more" if titles > 1 else ""
-        notes.append(f"The title in row {above.quote(0)}{more} was left out.")
-    body = grid[int(header) :]
+        reader.note(f"The title in row {above.quote(0)}{more} was left out.")
+    head, body = grid[: int(header)], grid[int(header) :]
     if not len(body):
         raise ValueError(
             f"The file has a header in row {grid.quote(0)} and no rows below it. "
             "Choose another file, or give header=False if that row is data."
         )
-    if options.skip_subtotals:
-        body = without_subtotals(body, notes)
-    if options.skip_footer is None:
-        check_footer(body)
-    _check_widths(body if options.names else grid)
-    used = np.flatnonzero((grid.cells != "").any(axis=0))
+    if reader.skip_subtotals:
+        body = without_subtotals(body, reader)
+    if reader.skip_footer is None:
+        check_footer(body, reader)
+    _check_widths(body if reader.names else grid)
+    used = np.flatnonzero(grid.filled.any(axis=0))
     if len(used) <= used[-1]:
-        notes.append("Empty columns with no name were left out.")
+        reader.note("Empty columns with no name were left out.")
     if len(used) == 1 and body.lines[-1] - body.lines[0] >= len(body):
-        notes.append("Empty rows were left out. In a single column they may be missing values.")
-    repeats = np.flatnonzero((body.cells == grid.cells[0]).all(axis=1))
-    if header and len(used) > 1 and len(repeats):
-        raise ValueError(
-            f"Row {body.quote(repeats[0])} repeats the header. Delete it, or give "
-            "header=False if both rows are data."
-        )
-    return {int(i): grid.cells[0, i] if header else "" for i in used}, body
+        reader.note("Empty rows were left out. In a single column they may be missing values.")
+    if header and len(used) > 1:
+        _check_repeats(head, body)
+    return head, body, used.tolist()
+
+
+def _check_repeats(head: Grid, body: Grid) -> None:
+    for i, heading in enumerate(head.cells[0]):
+        if not (body := body[np.flatnonzero(pc.equal(body.column(i), heading))]):
+            return
+    raise ValueError(
+        f"Row {body.quote(0)} repeats the header. Delete it, or give "
+        "header=False if both rows are data."
+    )
 
 
 def _count_titles(grid: Grid) -> int:
     """How many rows at the top are not shaped like those further down."""
-    filled = grid.cells != ""
-    gaps = grid.gaps()
-    width = _usual(grid.widths)
+    filled, gaps, width = grid.filled, grid.gaps(), _usual(grid.widths)
     used = np.flatnonzero(filled[len(grid) // 2 :, :width].any(axis=0))
     if len(used) < 2:  # In one column, only a # or an empty line sets a title apart.
         words = list(takewhile(lambda cell: not is_number(cell), grid.cells[:, used].flat))
         ends = [i for i, word in enumerate(words[:-1]) if gaps[i] or word.startswith("#")]
         return ends[-1] + 1 if ends and len(words) < len(grid) / 2 + 1 else 0
-    for row in range(min(len(grid) - 1, MOST_TITLE_ROWS)):
+    for row in range(min(len(grid) - 1, 100)):
         count = filled[row].sum()
         misfit = grid.widths[row] <= used[-1] or filled[row, width:].any()
         sparse = count <= len(used) / 2 or (gaps[row] and count < len(used))
@@ -89,42 +92,60 @@ def _check_titles(above: Grid, grid: Grid) -> None:
             )
 
 
-def _has_header(grid: Grid, marks: frozenset[str], notes: list[str]) -> bool:
-    first = grid.cells[0]
-    over_numbers, recurring = [], []  # The first row's cells above numbers, and among their like.
-    for top, column in zip(first, grid.cells[1:].T, strict=True):
-        cells = [cell for cell in column[:50] if cell not in marks]
+def _has_header(grid: Grid, reader: Reader) -> bool:
+    first, marks = grid.cells[0], MISSING | set(reader.missing)
+    below = [[cell for cell in column[:50] if cell not in marks] for column in grid.cells[1:].T]
+    # The first row's cells that stand above numbers, and whether any other is seen again below.
+    over_numbers, recurring = [], False
+    for top, cells, column in zip(first, below, grid.cells[1:].T, strict=True):
         if top in marks or not cells:
             continue
         if 2 * sum(map(is_number, cells)) >= len(cells):
             over_numbers.append((top, cells[0]))
         else:
-            recurring.append(top in column)
+            recurring |= top in column
     numbers = [(top, below) for top, below in over_numbers if is_number(top)]
     if over_numbers and not numbers:
         return True
-    years = [bool(re.fullmatch(r"(19|20)\d\d", t)) and len(b) != 4 for t, b in numbers]
+    numbered = _numbered(first.tolist(), below)
+    years = [len(below) != 4 for top, below in numbers if re.fullmatch(r"(19|20)\d\d", top)]
     steps = {float(b[0]) - float(a[0]) for a, b in pairwise(numbers) if (a[0] + b[0]).isdecimal()}
-    counts = len(numbers) > 1 and [top for top, _ in numbers] == list(map(str, range(len(numbers))))
-    dated = bool(numbers) and all(re.fullmatch(r"(19|20)\d\d", top) for top, _ in numbers)
-    labels = (dated and (any(years) or steps == {1})) or (counts and len(numbers) > 2)
-    if len(numbers) < len(over_numbers) or (labels and not any(recurring)):
+    dated = len(years) == len(numbers) and (any(years) or steps == {1})
+    counts = len(numbers) > 2 and all(top == str(i) for i, (top, _) in enumerate(numbers))
+    doubtful = len(numbers) < len(over_numbers) or ((dated or counts) and not recurring)
+    if numbered is None or (doubtful and not numbered):
         raise ValueError(
             f"Row {grid.quote(0)} may be the header or data, for it has numbers such as "
-            f"{numbers[0][0]}. Give header=True or header=False."
+            f"{next(filter(is_number, first))}. Give header=True or header=False."
         )
-    if numbers or any(recurring) or any(map(is_number, first)):
-        notes.append(f"There is no header: row {grid.quote(0)} is data. If not, give header=True.")
+    if not numbered and (recurring or any(map(is_number, first))):
+        reader.note(f"There is no header: row {grid.quote(0)} is data. If not, give header=True.")
         return False
-    notes.append(f"Row {grid.quote(0)} was taken for the header. If it is data, give header=False.")
+    reader.note(f"Row {grid.quote(0)} was taken for the header. If it is data, give header=False.")
     return True
+
+
+def _numbered(first: list[str], below: list[list[str]]) -> bool | None:
+    """Whether the first row is 0, 1, … as pandas names columns, or None if that may be chance."""
+    names = list(filter(None, first))
+    if not names or names != [str(i) for i in range(len(names))] or not all(below):
+        return False
+    if not first[0]:  # Above pandas' index.
+        return below[0][:2] == ["0", "1"]
+    start = [float(cell) for cell in below[0][:2] if re.fullmatch(r"\d+\.?\d*", cell)]
+    runs_on = len(start) == 2 and start[1] == 2 * start[0]  # As times do: 0, 0.5, 1.
+    if runs_on or all(map(list.__contains__, below, first)):
+        return False
+    if not all(any(map(str.isdecimal, cells)) for cells in below):
+        return True
+    return None if len(names) > 1 else False
 
 
 def _check_widths(grid: Grid) -> None:
     """A row with a cell too many or too few has probably slipped sideways."""
     width = _usual(grid.widths)
-    needed = np.flatnonzero((grid.cells[:, :width] != "").any(axis=0)).max(initial=0) + 1
-    uneven = (grid.widths < needed) | (grid.cells[:, width:] != "").any(axis=1)
+    needed = np.flatnonzero(grid.filled[:, :width].any(axis=0)).max(initial=0) + 1
+    uneven = (grid.widths < needed) | grid.filled[:, width:].any(axis=1)
     if uneven.any():
         row = int(uneven.argmax())
         repair = "Correct it, put quotes around cells that hold the separator, or give separator"
@@ -140,5 +161,6 @@ def _check_widths(grid: Grid) -> None:
 
 def _usual(widths: np.ndarray) -> int:
     """The commonest width in the lower half, where no title is. A tie goes by all the rows."""
-    lower, whole = Counter(widths[len(widths) // 2 :].tolist()), Counter(widths.tolist())
-    return max(whole, key=lambda width: (lower[width], whole[width]))
+    lower = np.bincount(widths[len(widths) // 2 :])
+    tied = np.flatnonzero(lower == lower.max())
+    return int(max(tied, key=lambda width: ((widths == width).sum(), -(widths == width).argmax())))

@@ -1,72 +1,75 @@
 """Parquet declares its names, types and sizes, so little is guessed and much is known in advance."""
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from workbench.data.tables.columns import Column, name_columns, to_frame
-from workbench.data.tables.database import FILE, connect
-from workbench.data.tables.limits import Limits
-from workbench.data.tables.options import Options
-
-TABLE = f"read_parquet({FILE})"
+from workbench.data.tables.reader import Reader
+from workbench.data.tables.spelling import TEXT
 
 
-def read_parquet(
-    content: bytes, options: Options, limits: Limits, notes: list[str]
-) -> pd.DataFrame:
-    """The table in a Parquet file."""
-    with connect(content) as database:
-        try:
-            if limits.enforced:
-                database.execute("SET memory_limit = '1GB'")
-            types = _inspect(database, limits)
-            names = name_columns(list(types), options, notes)
-            floats = [
-                kind in ("float", "double") and name not in options.text
-                for name, kind in zip(names, types.values(), strict=True)
-            ]
-            # Whole numbers travel as text, so that the rule for long identifiers applies to them.
-            casts = [f"#{i}::{'DOUBLE' if f else 'VARCHAR'} c{i}" for i, f in enumerate(floats, 1)]
-            arrays = database.execute(f"SELECT {', '.join(casts)} FROM {TABLE}").fetchnumpy()
-        except duckdb.OutOfMemoryException as error:
-            raise ValueError("The file is too large once unpacked. Save a part of it.") from error
-        except (duckdb.Error, UnicodeError, RuntimeError) as error:  # The last two: broken names.
-            raise ValueError("The Parquet file is damaged or cut short. Save it again.") from error
-    rows = len(arrays["c1"]) - (options.skip_footer or 0)
-    if rows < 1:
+def read_parquet(content: bytes, reader: Reader) -> tuple[pd.DataFrame, pa.Table]:
+    """The table in a Parquet file, as numbers and text, and with the file's own types."""
+    try:
+        if reader.is_limited:
+            _measure(pa.BufferReader(content), reader)
+        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise ValueError("The Parquet file is damaged or cut short. Save it again.") from error
+    table = table[: max(len(table) - (reader.skip_footer or 0), 0)]
+    if not len(table):
         raise ValueError("The table has no rows. Choose another file, or a smaller skip_footer.")
-    columns = []
-    for name, kind, is_float, array in zip(
-        names, types.values(), floats, arrays.values(), strict=True
-    ):
-        cells = np.ma.filled(np.ma.asarray(array), np.nan if is_float else "")[:rows]
-        is_number = is_float or kind.endswith(("int", "integer", "decimal"))
-        columns.append(Column(name, cells, decimal=".", is_text=not is_number))
-    return to_frame(columns, np.arange(1, rows + 1), options, notes)
+    names, lines = name_columns(table.column_names, reader), np.arange(len(table)) + 1
+    columns: dict[str, Column | np.ndarray] = {}
+    for name, chunks in zip(names, table.columns, strict=True):
+        cells = chunks.combine_chunks()
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        if pa.types.is_nested(cells.type):
+            raise ValueError(f"Column {name!r} holds a {cells.type} in each cell. Flatten it.")
+        if pa.types.is_floating(cells.type) and name not in reader.text:
+            columns[name] = np.array(cells, float)
+        else:  # Whole numbers travel as text, so that the rule for long identifiers applies.
+            texts = _as_text(cells).fill_null("")
+            columns[name] = column = Column(name, texts, lines, reader)
+            column.decimal = "."
+            column.is_text |= not str(cells.type).startswith(("int", "uint", "dec", "dur", "null"))
+    return to_frame(columns, reader)[0], table
 
 
-def _inspect(database: duckdb.DuckDBPyConnection, limits: Limits) -> dict[str, str]:
-    """Each column's type, once the file is known to be flat and within the limits."""
-    table = database.sql(f"FROM {TABLE}")
-    types = {name: str(kind.id) for name, kind in zip(table.columns, table.types, strict=True)}
-    for name, kind in types.items():
-        if kind in ("list", "array", "struct", "map", "union", "variant"):
-            raise ValueError(f"Column {name!r} holds a {kind} in each cell. Save it flattened.")
-    if limits.enforced:
-        [(cells, size)] = database.execute(
-            f"SELECT sum(num_values), sum(total_uncompressed_size) FROM parquet_metadata({FILE})"
-        ).fetchall()
-        limits.check_shape((cells or 0) // len(types), len(types))
-        limits.check_bytes(size or 0, unpacked=True)
-        # A dictionary stores a long text once for a million rows, and the metadata hides that.
-        # Adding up lengths shows it without making the copies.
-        lengths = [
-            f"coalesce(sum({'strlen' if kind == 'varchar' else 'octet_length'}(#{i})), 0)"
-            for i, kind in enumerate(types.values(), 1)
-            if kind in ("varchar", "blob")
-        ]
-        if lengths:
-            [sizes] = database.execute(f"SELECT {', '.join(lengths)} FROM {TABLE}").fetchall()
-            limits.check_bytes(sum(sizes), unpacked=True)
-    return types
+def _measure(source: pa.BufferReader, reader: Reader) -> None:
+    metadata = pq.read_metadata(source)
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    reader.limit(rows=sum(group.num_rows for group in groups), columns=metadata.num_columns)
+    chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
+    reader.limit(cells=sum(chunk.num_values for chunk in chunks))
+    reader.limit(unpacked=sum(chunk.total_uncompressed_size for chunk in chunks))
+    # A dictionary stores a long text once for a million rows, and the metadata hides that.
+    # Adding up lengths shows it without making the copies.
+    names = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"}
+    names -= {c.path_in_schema for c in chunks if "DELTA" in str(c.encodings)}
+    table = pq.ParquetFile(source, read_dictionary=names).read(names, use_threads=False)
+    packed = [c for column in table.columns for c in column.chunks if hasattr(c, "dictionary")]
+    sizes = [pc.sum(pc.binary_length(c.dictionary).take(c.indices)).as_py() for c in packed]
+    reader.limit(unpacked=sum(filter(None, sizes)))
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    kind = str(cells.type)
+    if kind.startswith("time"):
+        # In UTC, wherever the file is read, and with no zeros at the end of the seconds.
+        zone = "+00" if "tz=" in kind else ""
+        cells = cells.cast(pa.timestamp(cells.type.unit)) if zone else cells
+        return pc.replace_substring_regex(
+            cells.cast(TEXT), r"(?:\.0*|(\.\d*[1-9])0*)?$", rf"\1{zone}", max_replacements=1
+        )
+    if kind.startswith(("int", "uint", "dur", "null", "bool", "date")) or "string" in kind:
+        return cells.cast(TEXT)
+    if pa.types.is_floating(cells.type):
+        return pa.array(np.array(cells).astype(str), TEXT, mask=np.array(cells.is_null()))
+    values = cells.to_pylist()
+    values = [v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values]
+    return pa.array([None if value is None else f"{value}" for value in values], TEXT)

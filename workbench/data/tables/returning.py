@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from workbench.data.tables.reading import read_again
+from workbench.data.tables.reader import Reader
+from workbench.data.tables.reading import read
 
 
 def beside(frame: pd.DataFrame, columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
@@ -31,9 +32,13 @@ def beside(frame: pd.DataFrame, columns: Mapping[str, ArrayLike]) -> pd.DataFram
     table, rows = frame.reset_index(drop=True), np.arange(len(frame))
     table.attrs = {"separator": ",", "decimal": "."}
     if "upload" in frame.attrs:
-        read, written, places = read_again(*frame.attrs["upload"])
-        if read.equals(frame):
-            table, rows = written, places
+        content, overrides = frame.attrs["upload"]
+        again, written = read(content, Reader(limited=False, **overrides))
+        if again.equals(frame):
+            cells = map(pd.arrays.ArrowExtensionArray, written.table.columns)
+            table, rows = pd.DataFrame(dict(enumerate(cells))), written.kept
+            table.columns = written.table.column_names
+            table.attrs = {"separator": written.separator, "decimal": written.decimal}
     for wanted, values in columns.items():
         column = pd.Series(np.asarray(values), index=rows)
         if column.dtype.kind in "iub":  # A blank would turn these into floats.

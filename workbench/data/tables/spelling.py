@@ -1,41 +1,57 @@
 """Whether text is a number depends on its shape alone: 1,5 and 3,7 stand or fall together.
 
-A million different cells have far fewer shapes, and the patterns here run once for each shape.
+A million different cells have far fewer shapes, and a pattern runs once for each shape.
 """
 
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+TEXT = pa.large_string()  # As pandas keeps text, so that a column is handed over without a copy.
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 GROUPING = " \xa0\u202f\u2009'’"  # Marks between thousands, besides the point and the comma.
 
 
-def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+def _pattern(decimal: str, thousands: str) -> str:
     whole = rf"(\d+|[1-9]\d?\d?([{thousands}{GROUPING}]\d\d\d)+)"
-    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+−]?\d+)?"
-    return re.compile(rf"[-+−]?({digits}|inf|infinity)", re.ASCII | re.IGNORECASE)
+    return rf"(?i:[-+−]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+−]?\d+)?|inf|infinity))"
 
 
 NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # By decimal mark.
-WHOLE = re.compile(r"[-+]?[0-9]+")
-AMOUNT = re.compile(r"[-(]?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+\s?[%$€£¥]|\([\d.,]+\)")
-_ONES = str.maketrans("23456789", "11111111")
+ANY_NUMBER = "|".join(NUMBER.values())
+AMOUNT = r"[-(]?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+[\s\pZ]?[%$€£¥]|\([\d.,]+\)"
 
 
-def is_number(cell: str) -> bool:
-    """Whether the cell is a number with either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+def is_number(cell: str, pattern: str = ANY_NUMBER) -> bool:
+    return bool(re.fullmatch(pattern, cell, re.ASCII))
 
 
-def shapes_of(cells: np.ndarray) -> np.ndarray:
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    """Whether the whole of each cell fits the pattern."""
+    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def shapes_of(cells: pa.Array) -> pa.DictionaryArray:
     """Each cell with 1 for every digit but 0, which matters at the start of a number."""
-    return np.array("\0".join(cells).translate(_ONES).split("\0"), dtype=object)
+    present, offsets, text = cells.buffers()
+    ones = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b"23456789", b"11111111")))
+    shapes = pa.Array.from_buffers(TEXT, len(cells), [present, offsets, ones], offset=cells.offset)
+    return shapes.dictionary_encode()
 
 
-def to_plain(cells: np.ndarray, decimal: str) -> list[str]:
-    """Numbers as Python writes them: a point, an ASCII minus and no marks between thousands."""
-    joined = "\0".join(cells).replace("−", "-")
-    for mark in GROUPING + ("," if decimal == "." else "."):
-        joined = joined.replace(mark, "")
-    return joined.replace(",", ".").split("\0")
+def occurring(cells: pa.Array, characters: str) -> list[str]:
+    """Those of the characters that some cell holds. Arrow keeps the cells' text in one piece."""
+    _, offsets, data = cells.buffers()
+    start, end = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
+    text = str(data[start:end], "utf-8")
+    return [character for character in characters if character in text]
+
+
+def to_plain(cells: pa.Array, decimal: str, shapes: pa.Array) -> pa.Array:
+    """Numbers with a point, an ASCII minus, no plus and no marks between thousands."""
+    for mark in occurring(shapes, GROUPING + "+−" + ("," if decimal == "." else ".,")):
+        cells = pc.replace_substring(cells, mark, {"−": "-", decimal: "."}.get(mark, ""))
+    return cells

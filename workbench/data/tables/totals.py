@@ -9,45 +9,54 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from workbench.data.tables.columns import Column
 from workbench.data.tables.grid import SAMPLE, Grid
-from workbench.data.tables.spelling import MISSING, is_number
+from workbench.data.tables.reader import Reader
+from workbench.data.tables.spelling import MISSING, is_number, matches
 
 TOTAL = re.compile(
     r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \(.*\))?:?", re.IGNORECASE
 )
 _SUM = r"(sub-?|zwischen)?(totals?|totale|totaal|sum|summe|gesamt|ergebnis)"
-SUBTOTAL = re.compile(rf"{_SUM}([ :].*)?|.* {_SUM}:?", re.IGNORECASE)  # As in "North Total".
-_STEMS = "tota", "sum", "gesamt", "ergebnis"  # A column without these need not be searched.
+SUBTOTAL = rf"(?i:{_SUM}([ :].*)?|.* {_SUM}:?)"  # As in "North Total".
 
 
-def check_footer(body: Grid) -> None:
+def check_footer(body: Grid, reader: Reader) -> None:
     """Ask about last rows that are labelled as a total, or hold a lone remark."""
+    body = body[-SAMPLE - 10 :]
     count, gaps = 0, body.gaps()
     for row in range(len(body) - 1, max(len(body) - 11, 0), -1):
-        words = list(filter(None, body.cells[row]))
-        before = body.cells[max(row - SAMPLE, 0) : row]
-        total = TOTAL.fullmatch(words[0]) and words[0] not in before
-        usual = np.median((before != "").sum(axis=1))
-        remark = len(words) == 1 and not is_number(words[0]) and usual + gaps[row - 1] > 2
-        if not total and not (remark and words[0] not in MISSING):
+        word, *others = filter(None, body.cells[row])
+        total = TOTAL.fullmatch(word) and word not in body.cells[:row]
+        usual = np.median(body.filled[:row].sum(axis=1))
+        lone = not (others or is_number(word) or word in MISSING) and usual + gaps[row - 1] > 2
+        if not (total or lone):
             break
-        count += 1
+        # A lone word may be a row whose other cells are missing. A sentence, or a gap, says more.
+        if total or gaps[row - 1] or re.search(r": |^[*#©]|( .*){3}", word):
+            count = len(body) - row
+        elif row == len(body) - 1:
+            reader.note(f"Row {body.quote(row)} was kept. If it is a remark, give skip_footer=1.")
     if count:
         raise _footer_error(body.quote(-count), count)
 
 
-def check_sums(frame: pd.DataFrame, body: Grid) -> None:
-    """Ask about a last row whose numbers are each the sum of those above."""
-    with np.errstate(all="ignore"):
-        sums = [
-            np.count_nonzero(np.nan_to_num(column[:-1])) > 2
-            and np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-9, atol=0)
-            and column[-1] != 0
-            for column in _numbers(frame)
-            if not np.isnan(column[-1])
-        ]
-    if sums and all(sums):
+def check_sums(frame: pd.DataFrame, body: Grid, reader: Reader) -> None:
+    """Ask about a last row whose numbers are each the sum of those above, unless by chance."""
+    terms = []
+    for column in _numbers(frame):
+        if not np.isnan(column[-1]):
+            parts = column[:-1][~np.isnan(column[:-1])]
+            terms.append(np.count_nonzero(parts))
+            with np.errstate(all="ignore"):
+                adds_up = column[-1] and np.isclose(parts.sum(), column[-1], rtol=1e-9, atol=0)
+            if terms[-1] < 3 or not adds_up:
+                return
+    unlabelled = (body.filled[:-1].all(axis=0) & ~body.filled[-1]).any()
+    if len(terms) > 1 or (terms and (terms[0] >= 10 or unlabelled)):
         raise _footer_error(body.quote(-1), 1)
+    if terms:
+        reader.note(f"Row {body.quote(-1)} was kept. If it is a total, give skip_footer=1.")
 
 
 def _footer_error(row: str, count: int) -> ValueError:
@@ -57,18 +66,21 @@ def _footer_error(row: str, count: int) -> ValueError:
     )
 
 
-def without_subtotals(body: Grid, notes: list[str]) -> Grid:
-    labelled = _labelled(body)
+def without_subtotals(body: Grid, reader: Reader) -> Grid:
+    labelled = np.any([matches(cells, SUBTOTAL) for cells in body.trimmed], axis=0)[body.rows]
     if labelled.all():
         raise ValueError("Every row is labelled as a total. Leave skip_subtotals out.")
     if labelled.any():
-        notes.append(f"Rows labelled as totals were left out: {_some(body, labelled)}.")
+        reader.note(f"Rows labelled as totals were left out: {_some(body, labelled)}.")
     return body[~labelled]
 
 
-def check_subtotals(frame: pd.DataFrame, body: Grid, notes: list[str]) -> None:
+def check_subtotals(frame: pd.DataFrame, columns: list[Column], body: Grid, reader: Reader) -> None:
     """Ask about a labelled row that sums the rows back to the label before, or on to the next."""
-    labelled = _labelled(body)
+    labelled = np.zeros(len(body), bool)
+    for text in columns:
+        if not text.numbers.all() and (labels := matches(text.shapes, SUBTOTAL)).any():
+            labelled |= text.rows(labels)
     if not labelled[:-1].any():  # The last row alone is a matter for skip_footer.
         return
     rows, groups = np.flatnonzero(labelled), np.cumsum(labelled)
@@ -83,20 +95,10 @@ def check_subtotals(frame: pd.DataFrame, body: Grid, notes: list[str]) -> None:
                     "Give skip_subtotals=True to leave out the rows that are labelled as totals, "
                     "or skip_subtotals=False if they are data."
                 )
-    notes.append(
+    reader.note(
         f"Rows labelled like totals were kept as data: {_some(body, labelled)}. "
         "To leave them out, give skip_subtotals=True."
     )
-
-
-def _labelled(body: Grid) -> np.ndarray:
-    """Whether each row has a cell that starts or ends with a word for a sum."""
-    found = np.zeros(len(body), bool)
-    for column in body.cells.T:
-        if any(map(" ".join(column).lower().__contains__, _STEMS)):
-            codes, cells = pd.factorize(column)
-            found |= np.fromiter(map(SUBTOTAL.fullmatch, cells), bool)[codes]
-    return found
 
 
 def _some(body: Grid, chosen: np.ndarray) -> str:
