@@ -58,9 +58,9 @@ def report(work: str, ours: Callable, theirs: Callable, arrays: tuple, passes: i
     times = timing.medians(
         {name: lambda run=run: (run(), wait()) for name, run in contenders.items()}
     )
-    share = passes / times["workbench"] / (2 / times["copy"])
+    reached = passes / times["workbench"] / (2 / times["copy"])
     shape = " × ".join(f"{n:,}" for n in arrays[0].shape)
     ms = {name: timing.milliseconds(times.get(name)) for name in ("workbench", "eager", "compiled")}
     timing.row(
-        [f"{work}, {shape}", ms["workbench"], f"**{share:.0%}**", ms["eager"], ms["compiled"]]
+        [f"{work}, {shape}", ms["workbench"], f"**{reached:.0%}**", ms["eager"], ms["compiled"]]
     )

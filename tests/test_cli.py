@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 from workbench.cli import main
 from workbench.ops.registry import Op
 from workbench.optim.registry import ALL_OPS
@@ -24,10 +25,12 @@ def test_a_port_in_use_is_a_sentence():
         main(["serve", "--no-browser", "--port", str(taken.getsockname()[1])])
 
 
-def test_check_prints_a_row_for_each_op_and_fails_on_a_wrong_one(capsys, monkeypatch):
+@pytest.mark.parametrize("names", [["softmax", "clip"], *further(list(ALL_OPS))], ids=len)
+def test_check_prints_a_row_for_each_op_and_fails_on_a_wrong_one(names, capsys, monkeypatch):
+    monkeypatch.setattr("workbench.checks.survey.ALL_OPS", {name: ALL_OPS[name] for name in names})
     main(["check"])
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert {row[0] for row in rows} == set(ALL_OPS)
+    assert {row[0] for row in rows} == set(names)
     assert {row[4] for row in rows} == {"right"}
     broken = Op(lambda x: x * wb.stop_gradient(x), "", lambda rng: (np.ones(2),))
     monkeypatch.setattr("workbench.checks.survey.ALL_OPS", {"broken": broken})

@@ -84,6 +84,11 @@ def test_a_nullable_frame_can_be_traced(wrap):
     np.testing.assert_array_equal(f(WITH_A_HOLE["nullable"]), f(np.where(HOLE, np.nan, X)))
 
 
+def test_a_traced_transform_gives_nan_for_a_masked_entry():
+    transform = wb.function(lambda x: wb.box_cox(x, 1.0))
+    np.testing.assert_allclose(transform(np.ma.masked_equal([2.0, 9], 9)), [1, np.nan])
+
+
 def test_a_derivative_warns_that_it_does_not_follow_a_mask():
     data = np.ma.masked_equal(VALUES, 9999)
     with pytest.warns(UserWarning, match="masked entries"):

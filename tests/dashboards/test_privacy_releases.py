@@ -140,10 +140,14 @@ def test_a_table_that_the_schema_misses_needs_a_new_declaration(change, remark, 
     assert remark in view._tabs["release"]._about.object
 
 
-@pytest.mark.filterwarnings("ignore:.*count as one value")
+@pytest.mark.filterwarnings("ignore:.*If they differ, rename one")
 def test_it_says_when_two_codes_count_as_one(frame):
     view = Privacy(view="table")
     upload(view, frame.assign(code=["01", "1", "2", "3"] * 50))
+    assert "count as one value" in view._tabs["table"]._problem.object
+    upload(view, frame)
+    assert "count as one value" not in view._tabs["table"]._problem.object
+    retype(view, '["no", "yes"]', '["no", "yes", "1.1", "1.10"]')
     assert "count as one value" in view._tabs["table"]._problem.object
 
 

@@ -7,6 +7,7 @@ import secrets
 import socket
 import sys
 import threading
+import warnings
 import webbrowser
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ def serve(*, address: str, port: int, password: str | None, open_browser: bool) 
     """Serve until interrupted. Port 0 picks a free one."""
     bound, port = _try_listening(address, port)
     hosts = hosts_of(address, bound)
+    # These quote a visitor's cells, which belong on the page and not in the log.
+    warnings.filterwarnings("ignore", ".*If they differ, rename one")
     routes: dict[str, Any] = {"/": site.home_page}
     for kind in site.DASHBOARDS:
         routes[f"/{kind._route}"] = lambda kind=kind: site.page(kind)

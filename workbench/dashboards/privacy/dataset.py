@@ -14,7 +14,7 @@ import workbench as wb
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import Choice
 from workbench.data import Dataset, Schema
-from workbench.data.matching import column_named, merged, number, positions
+from workbench.data.matching import column_named, meaning, merged, number, positions, twins
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +140,8 @@ def misfits(data: str | Dataset) -> list[str]:
         )
     if empty := [f"“{schema.classes[k]}”" for k in np.flatnonzero(counts == 0)]:
         found.append(f"No row has the class {_some(empty)}.")
-    for name in (schema.target, *schema.categories):
-        if both := merged(column_named(frame, name)):
+    for name, values in {schema.target: schema.classes, **schema.categories}.items():
+        if both := twins(values, meaning) or merged(column_named(frame, name)):
             found.append(f"In “{name}”, {both} count as one value. If they differ, rename one.")
     return found + feature_misfits(frame, schema)
 

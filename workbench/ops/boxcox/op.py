@@ -78,7 +78,7 @@ class Settings:
 
 def _prepared(name: str, first: Array, *lambdas: Array) -> tuple[Array, list[Array], int]:
     """The first operand, the λs on its device in its working dtype, and the result's size."""
-    first = as_floats(first, name)
+    first = as_floats(masked_as_nan(first), name)
     working = [beside(x, first).astype(accumulator(first.dtype), copy=False) for x in lambdas]
     shape = first.shape
     for index, x in enumerate(working, start=1):
