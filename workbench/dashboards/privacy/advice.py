@@ -83,7 +83,7 @@ def _needed(curve: xr.DataArray, everywhere: xr.DataArray, wanted: float) -> str
     if not len(anywhere):
         return f"No setting reaches {goal}."
     if not len(yours):
-        return f"A mean of {goal} takes other settings, and then ε = {anywhere[0]:g}."
+        return f"These settings never reach {goal}, but the map's best spot does at ε = {anywhere[0]:g}."
     if anywhere[0] == yours[0]:
         return f"A mean of {goal} takes ε = {yours[0]:g}."
     return (
