@@ -79,7 +79,8 @@ class Comparison:
                 findings[name] = Finding("inconclusive", words)
             else:
                 findings[name] = probe(self.leaf(k, name), self.rng)
-        if not self.fits or all(finding.verdict == "right" for finding in findings.values()):
+        smooth = all(finding.verdict == "right" for finding in findings.values())
+        if not self.fits or (smooth and self.steepest > 0):
             return findings
         return reviewed(findings, [x.shape for x in self.point], self.whole(), self.rng)
 

@@ -70,13 +70,22 @@ def pattern(
     sizes = np.abs([e.numeric for e in wrong])
     varied = np.ptp(sizes) > 1e-3 * sizes.max()
     factor = fit(true, claimed)
-    if factor and explains(claimed / factor, slack := max(1, 1 / abs(factor))):
-        times = max(abs(factor), 1 / abs(factor))
-        whole = round(times) if explains(claimed / factor * times / round(times), slack) else None
+    # Rounding, too, is some multiple of the gradient.
+    measured = any(abs(e.numeric) > 4 * e.tolerance for e in wrong)
+    if factor and measured and explains(claimed / factor, slack := max(1, 1 / abs(factor))):
+        fitted = max(abs(factor), 1 / abs(factor))
+
+        def fits(times: float) -> bool:
+            return explains(claimed / factor * (fitted / times) ** np.sign(abs(factor) - 1), slack)
+
+        # No more digits than the evidence asks for.
+        times = next(filter(fits, (float(f"{fitted:.{n}g}") for n in range(1, 8))), fitted)
+        whole = round(fitted) if fits(round(fitted)) and not fits(round(fitted) + 0.5) else None
         if cotangent != 1 and explains(claimed * cotangent, 2):
             return f"{subject} ignores its incoming gradient, which the pullback must multiply by."
         if varied or whole:
-            words = f"{subject} is too {'large' if abs(factor) > 1 else 'small'} by a factor of {times:.7g}"
+            size = "large" if abs(factor) > 1 else "small"
+            words = f"{subject} is too {size} by a factor of {whole or times:.7g}"
             if whole != 1 and whole in batch_sizes:
                 words += ", which is the batch size"
             return f"{words}, and has the wrong sign." if factor < 0 else f"{words}."

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.arrays.dtypes import resolution
 from workbench.checks.comparison import Comparison
 from workbench.checks.differences import RELATIVE_STEPS, scales_of
 from workbench.checks.objective import largest
@@ -38,7 +39,7 @@ def gentler(here: Comparison) -> Comparison | None:
 def _at(here: Comparison, flat: np.ndarray) -> Comparison | None:
     wide = here.objective.wide and (here.precise is not here.native or here.coarsest == np.float64)
     point = [
-        flat[part].reshape(x.shape).astype(np.float64 if wide else x.dtype)
+        _of_its_kind(flat[part].reshape(x.shape), x).astype(np.float64 if wide else x.dtype)
         for part, x in zip(here.parts, here.point, strict=True)
     ]
     try:
@@ -48,6 +49,24 @@ def _at(here: Comparison, flat: np.ndarray) -> Comparison | None:
     there.slack = SLACK
     finite = all(np.isfinite(x).all() for x in (there.centre, *there.native))
     return there if finite and there.fits else None
+
+
+def _of_its_kind(moved: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """A formula may hold only for symmetric or triangular matrices, probabilities or unit vectors."""
+    if given.ndim == 0 or given.shape[-1] < 2 or not given.any():
+        return moved
+    near, given = 8 * resolution(given.dtype), given.astype(np.float64)
+    if given.ndim > 1 and given.shape[-2] == given.shape[-1] and np.ptp(given) > 0:
+        if largest(given - given.mT) <= near * largest(given):
+            moved = (moved + moved.mT) / 2
+        else:
+            moved = next(
+                (cut(moved) for cut in (np.tril, np.triu) if (cut(given) == given).all()), moved
+            )
+    for power in (1, 2) if given.min() >= 0 else (2,):
+        if largest(np.linalg.norm(given, power, axis=-1) - 1) <= near:
+            return moved / np.linalg.norm(moved, power, axis=-1, keepdims=True)
+    return moved
 
 
 def agrees(there: Comparison) -> bool:

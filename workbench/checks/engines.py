@@ -15,6 +15,8 @@ import optree
 
 from workbench.arrays.devices import Array, beside, to_host
 from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, is_float
+from workbench.arrays.missing import masked_as_nan
+from workbench.checks.wrappers import is_wrapped
 from workbench.tracing.derivatives import vjp
 from workbench.tracing.tracer import as_operand
 
@@ -25,10 +27,14 @@ class Engine:
     """The workbench's own, on NumPy and CuPy."""
 
     def has_gradient(self, x: Any) -> bool:
+        if is_wrapped(x) and not isinstance(x, np.ndarray):
+            # Nullable columns would read as objects.
+            kinds = {dtype.kind for dtype in np.ravel(x.dtypes)}
+            return "f" in kinds and kinds <= set("fiu")
         return is_float(dtype_of(as_operand(x)))
 
     def to_numpy(self, x: Any) -> np.ndarray:
-        return to_host(as_floats(as_operand(x), "A result of f, or its gradient,"))
+        return to_host(as_floats(as_operand(masked_as_nan(x)), "A result of f, or its gradient,"))
 
     def from_numpy(self, x: np.ndarray, like: Any) -> Array:
         """A copy on the device of ``like``, since the code under check may write to its arguments."""

@@ -1,6 +1,7 @@
 """Reading a hand-written gradient: which arguments it speaks of, and where it can be run."""
 
 import contextlib
+import copy
 import dis
 import inspect
 from collections.abc import Iterator, Sequence
@@ -11,18 +12,29 @@ import optree
 
 from workbench.arrays.trees import Tree
 from workbench.checks.engines import Engine
+from workbench.checks.wrappers import is_wrapped, unwrapped
 from workbench.tracing.derivatives import Function
 
 
 def readings(given: Any, structure: optree.PyTreeSpec) -> Iterator[list[Any]]:
     """Each way to match the gradient with the leaves of a tuple of arguments, likeliest first."""
     alone = structure.num_children == 1
-    candidates = [(given,), given] if alone else [tuple(given) if type(given) is list else given]
+    candidates = [(given,), given] if alone else [given]
     if alone and isinstance(given, tuple) and len(given) == 1:
         candidates.reverse()
-    for candidate in candidates:
+    # A lone array is never taken for a tuple of one gradient.
+    for candidate in candidates[: 1 if hasattr(given, "ndim") else None]:
         with contextlib.suppress(ValueError):
-            yield structure.flatten_up_to(candidate)
+            yield structure.flatten_up_to(_split_like(candidate, structure))
+
+
+def _split_like(given: Any, structure: optree.PyTreeSpec) -> Any:
+    """An array may be the gradient of a list of numbers, as SciPy's are."""
+    rows = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
+    if structure.type not in (list, tuple) or not rows:
+        return given
+    pairs = zip(given, structure.children(), strict=True)
+    return structure.type(_split_like(*pair) for pair in pairs)
 
 
 def is_number(x: Any) -> bool:
@@ -50,10 +62,13 @@ def with_claimed_integers(
 
     def copied(tree: Tree) -> Tree:
         """The code under check may write to its arguments."""
-        return optree.tree_map(lambda x: as_float(x) if engine.has_gradient(x) else x, tree)
+        return optree.tree_map(lambda x: copy.copy(x) if is_wrapped(x) else fresh(x), tree)
+
+    def fresh(x: Any) -> Any:
+        return as_float(x) if engine.has_gradient(x) else x
 
     def as_float(x: Any) -> Any:
-        return engine.from_numpy(engine.to_numpy(x), x)
+        return x.astype(float) if is_wrapped(x) else engine.from_numpy(engine.to_numpy(x), x)
 
     def placed(trees: Sequence[Tree], chosen: Sequence[int]) -> list[Tree]:
         return [dict(zip(chosen, trees, strict=True)).get(i, x) for i, x in enumerate(args)]
@@ -71,7 +86,10 @@ def with_claimed_integers(
                         continue
                     for k, (x, g) in enumerate(pairs):
                         with contextlib.suppress(Exception):
-                            if not engine.has_gradient(x) and engine.to_numpy(g).any():
+                            if (
+                                not engine.has_gradient(x)
+                                and engine.to_numpy(unwrapped(g, x)).any()
+                            ):
                                 tried = [*leaves[:k], as_float(x), *leaves[k + 1 :]]
                                 f(*copied(placed(structure.unflatten(tried), chosen)))
                                 leaves = tried

@@ -68,8 +68,9 @@ class Inquiry:
         if not np.isfinite(here.centre).all():
             return "The function is NaN or infinite at this point, so it has no slope to compare."
         state = engine.random_state()
-        # If f draws numbers, even a rare effect of them is waited for.
-        if not here.repeats(3) or (engine.random_state() != state and not here.repeats(300)):
+        # Chance strikes a few entries seldom. If f is seen to draw numbers, it gets longer still.
+        times = max(3, 96 // max(here.flat.size, 1))
+        if not here.repeats(times) or (engine.random_state() != state and not here.repeats(300)):
             return RANDOM
         return "" if here.centre.size else "The result is empty, so there is nothing to compare."
 
@@ -143,7 +144,8 @@ class Inquiry:
             # Far more than rounding: in float64 it is another function.
             if drift > np.sqrt(own.eps) * (np.abs(here.centre).sum() + here.bend) / 64:
                 again = own.claim().findings(self.names)
-                if gravest(again.values()):
+                # An f that rounding has frozen agrees with any zero, which is no evidence.
+                if gravest(again.values()) and _moves_where_blamed(findings, again):
                     self.here = own
                     self.notes.append(
                         "f gives another value in float64, as when it draws random numbers in its "
@@ -227,6 +229,14 @@ def _lost_in_rounding(at: Comparison, findings: Findings, noise: float) -> bool:
         for x, finding in zip(at.point, findings.values(), strict=True)
         for e in finding.entries
         if e.verdict == "wrong"
+    )
+
+
+def _moves_where_blamed(findings: Findings, again: Findings) -> bool:
+    return all(
+        any(e.numeric for e in again[name].entries)
+        for name, found in findings.items()
+        if found.verdict == "wrong"
     )
 
 

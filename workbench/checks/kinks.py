@@ -44,6 +44,13 @@ def reviewed(
             for i, e in blamed.items()
         ):
             findings[name] = _acquitted(finding, settled=np.prod(shape) <= EVERY_ENTRY_UP_TO)
+            kinked |= blamed
+        # Three equal entries can hide a kink from each one of them.
+        kinked |= {
+            i: e
+            for i, e in entries.items()
+            if e.analytic == 0 and np.sum(whole.point == whole.point[i]) > 2
+        }
 
     if not kinked or gravest(findings.values()).verdict == "wrong":
         return findings

@@ -193,7 +193,7 @@ def _finding(
         words = f"At {entry} the slope is {sides}. The gradient lies between them."
     elif verdict == "wrong":
         # As many digits as it takes to show the gap.
-        digits = int(np.clip(3 - np.log10(entry.error / (abs(slope.value) or entry.error)), 6, 15))
+        digits = int(np.clip(3 - np.log10(entry.error / (abs(slope.value) or 1e-300)), 6, 15))
         truth = (
             f"the slope is {sides}"
             if slope.kink

@@ -14,6 +14,7 @@ from workbench.arrays.devices import Array
 from workbench.arrays.trees import Tree, named_leaves
 from workbench.checks.engines import Engine, Torch
 from workbench.checks.given import is_number, readings, with_claimed_integers
+from workbench.checks.wrappers import gaps, is_wrapped, unwrapped, wrapped
 from workbench.tracing.derivatives import Argnums, Function, hold_others
 
 
@@ -66,13 +67,14 @@ class Subject:
             )
         paths = [path for i in positions for path, _ in named_leaves(args[i], labels[i])]
         self.names = [paths[k] for k in self._checked]
-        for k in self._checked:
-            if np.ma.is_masked(self._leaves[k]):
+        self._likes, self._traced = [self._leaves[k] for k in self._checked], gradient is None
+        for name, x in zip(self.names, self._likes, strict=True):
+            if self._traced and is_wrapped(x) and gaps(x).any():
                 raise ValueError(
-                    f"{paths[k]} has masked entries, which have no gradient. Pass its .filled(0) "
-                    "or .compressed(), and apply any mask inside f."
+                    f"{name} has masked or missing entries, which autodiff cannot follow. Fill them "
+                    "or leave them out, or pass your own gradient."
                 )
-        self.point = [engine.to_numpy(self._leaves[k]) for k in self._checked]
+        self.point = [engine.to_numpy(unwrapped(x, x)) for x in self._likes]
         floats = (x for x in optree.tree_leaves(list(args)) if self._is_float_array(x))
         self.dtypes = {np.dtype(str(x.dtype).removeprefix("torch.")) for x in floats}
 
@@ -88,8 +90,13 @@ class Subject:
 
     def native(self, arrays: Sequence[np.ndarray]) -> list[Array]:
         """Host arrays as the kind of array that f takes."""
-        likes = (self._leaves[k] for k in self._checked)
-        return list(map(self.engine.from_numpy, arrays, likes))
+        return list(map(self._native, arrays, self._likes))
+
+    def _native(self, x: np.ndarray, like: Any) -> Array:
+        if not is_wrapped(like):
+            return self.engine.from_numpy(x, like)
+        # Autodiff hands f plain arrays, so the differences must too.
+        return x.copy() if self._traced else wrapped(x.copy(), like)
 
     def _call(self, function: Function, arrays: Sequence[Array], wide: bool) -> Tree:
         moved = dict(zip(self._checked, arrays, strict=True))
@@ -106,7 +113,7 @@ class Subject:
         given = self._call(gradient, arrays, wide) if callable(gradient) else gradient
         for found in readings(given, self._structure):
             if not any(found[k] is None for k in self._checked):
-                return [found[k] for k in self._checked]
+                return [unwrapped(found[k], self._leaves[k]) for k in self._checked]
         raise ValueError(
             f"gradient must give one gradient for each checked argument ({', '.join(self._labels)}), "
             "in a tuple if there are several, each with its argument's structure. To check fewer, "
