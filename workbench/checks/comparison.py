@@ -45,6 +45,9 @@ class Comparison:
         self.steepest_elsewhere = 0.0
         # The error that is let pass, as a fraction of the steepest slope.
         self.slack = 0.0
+        # With narrow arguments, even a float64 run may use constants that were rounded, like XᵀX.
+        narrow = any(x.dtype != np.float64 for x in objective.subject.point)
+        self.constants_eps = resolution(np.dtype(np.float32)) if narrow else 0.0
 
     def repeats(self, times: int) -> bool:
         again = (joined(self.objective.values(self._base)) for _ in range(times))
@@ -112,7 +115,7 @@ class Comparison:
             self.flat[self._span(arrays)],
             joined([self.native[k] for k in arrays]) / cotangent,
             np.concatenate([self._allowance(k) for k in arrays]) / abs(cotangent),
-            max(self._best_eps(k) for k in arrays) * np.sqrt(self.bend),
+            max(self.constants_eps, *map(self._best_eps, arrays)) * np.sqrt(self.bend),
             max(resolution(self._base[k].dtype) for k in arrays),
             max(
                 (NEGLIGIBLE_IF_NOISY if noisy else NEGLIGIBLE) * steepest,

@@ -46,7 +46,7 @@ def _at(here: Comparison, flat: np.ndarray) -> Comparison | None:
         there = Comparison(here.objective, point, here.rng, wide=wide).claim()
     except Exception:
         return None
-    there.slack = SLACK
+    there.slack = max(SLACK, 64 * there.constants_eps)
     finite = all(np.isfinite(x).all() for x in (there.centre, *there.native))
     return there if finite and there.fits else None
 

@@ -58,6 +58,8 @@ class Inquiry:
         findings = {name: self._unless_blurred(name, found) for name, found in findings.items()}
         if _verdict(findings) == "right":
             findings = self._nearby(findings)
+        elif _verdict(findings) == "kink" and self.travels:
+            findings = self._off_the_kink(findings)
         return self._diagnosed(self.here, findings)
 
     def _unsettled(self, words: str) -> Findings:
@@ -113,9 +115,17 @@ class Inquiry:
             )
         return findings
 
-    def _heard(self, there: Comparison, findings: Findings) -> Findings:
+    def _off_the_kink(self, findings: Findings) -> Findings:
+        """A kink forgives much. But a constant, as in "0 for a ReLU at 0", is meant for it alone."""
+        there = elsewhere.nearby(self.here)
+        if there is None or elsewhere.agrees(there):
+            return findings
+        both = zip(self.names, self.here.precise, there.precise, strict=True)
+        return self._heard(there, findings, but=[name for name, a, b in both if (a == b).all()])
+
+    def _heard(self, there: Comparison, findings: Findings, but: Sequence[str] = ()) -> Findings:
         """The findings, with any mistake that shows at another point."""
-        faults = elsewhere.faults(there, self.names)
+        faults = {k: f for k, f in elsewhere.faults(there, self.names).items() if k not in but}
         if not faults or _lost_in_rounding(there, findings | faults, _noise(there)):
             return findings
         if not self._repeats():

@@ -8,6 +8,7 @@ It cuts the other way too. Where three entries tie, no one of them moves their m
 the slope 1 at points as close as you like. So those points get a say before a gradient is blamed.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -18,7 +19,10 @@ from workbench.checks.probing import EVERY_ENTRY_UP_TO, Leaf, along
 from workbench.checks.report import Entry, Finding, gravest
 
 CLOSE_POINTS = 24
-DIRECTIONS = 6  # Of each kind: groups of equal entries, and random signs.
+# A few points do not meet every piece of f, so their range of slopes gets as much room again.
+ROOM = 1
+# Of each kind: groups of equal entries, and random signs.
+DIRECTIONS = 6
 
 
 def reviewed(
@@ -28,7 +32,7 @@ def reviewed(
     rng: np.random.Generator,
 ) -> dict[str, Finding]:
     """The findings, after a look at all arrays together. ``whole`` has their entries in order."""
-    starts = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)])
+    starts = np.cumsum([0, *(math.prod(shape) for shape in shapes)])
     findings, kinked = dict(findings), {}
     for (name, finding), shape, start in zip(findings.items(), shapes, starts, strict=False):
         entries = {
@@ -38,12 +42,15 @@ def reviewed(
         }
         kinked |= {i: e for i, e in entries.items() if e.verdict == "kink"}
         blamed = {i: e for i, e in entries.items() if e.verdict == "wrong"}
+        outside = 0.0
         if blamed and all(
             (e.kink or whole.point[i] == 0 or np.sum(whole.point == whole.point[i]) > 1)
-            and _found_close_by(whole, np.array([i]), np.ones(1), e, rng)
+            and (outside := max(outside, _outside(whole, np.array([i]), np.ones(1), e, rng)))
+            <= ROOM
             for i, e in blamed.items()
         ):
-            findings[name] = _acquitted(finding, settled=np.prod(shape) <= EVERY_ENTRY_UP_TO)
+            settled = outside == 0 and math.prod(shape) <= EVERY_ENTRY_UP_TO
+            findings[name] = _acquitted(finding, settled=settled)
             kinked |= blamed
         # Three equal entries can hide a kink from each one of them.
         kinked |= {
@@ -56,7 +63,7 @@ def reviewed(
         return findings
     for moved, direction in _directions(whole, kinked, rng):
         entry = along(whole, moved, direction).entries[0]
-        if entry.verdict == "wrong" and not _found_close_by(whole, moved, direction, entry, rng):
+        if entry.verdict == "wrong" and _outside(whole, moved, direction, entry, rng) > ROOM:
             named = [kinked[i] for i in moved if i in kinked]
             owner = named[0].argument
             findings[owner] = gravest([findings[owner], _no_subgradient(entry, named, direction)])
@@ -81,10 +88,13 @@ def _directions(
             yield moved[direction != 0], direction[direction != 0]
 
 
-def _found_close_by(
+def _outside(
     whole: Leaf, moved: np.ndarray, direction: np.ndarray, entry: Entry, rng: np.random.Generator
-) -> bool:
-    """Whether the slopes at very close points reach past the one-sided ones, to the claimed one."""
+) -> float:
+    """How far the claimed slope is outside the range of those at very close points, in its widths.
+
+    It is infinite if those reach no further than the two one-sided slopes.
+    """
     scales, radius = scales_of(whole.point), 2.0 ** np.round(0.4 * np.log2(whole.resolution))
     step = np.zeros_like(whole.point)
     step[moved] = direction * (size := radius**1.3 * scales[moved].max())
@@ -101,8 +111,8 @@ def _found_close_by(
     spread = np.ptp(slopes)
     beyond = spread - (high - low)
     blur = 10 * rounding + entry.tolerance + 100 * radius * np.fmax(further, np.abs(slopes).max())
-    # A few points do not meet every piece of f, so the range is given as much room again.
-    return bool(beyond > blur and min(slopes) - spread <= entry.analytic <= max(slopes) + spread)
+    gap = np.max([min(slopes) - entry.analytic, entry.analytic - max(slopes)]) - blur
+    return float(max(gap, 0) / spread) if beyond > blur and np.isfinite(gap) else np.inf
 
 
 def _acquitted(finding: Finding, *, settled: bool) -> Finding:
@@ -112,7 +122,7 @@ def _acquitted(finding: Finding, *, settled: bool) -> Finding:
     words = f"Several kinks meet at {finding.worst}, and the gradient fits the slopes around them."
     if settled and all(e.verdict != "inconclusive" for e in entries):
         return replace(finding, verdict="kink", diagnosis=words, entries=entries)
-    words += " Not every entry could be settled. Check at a nearby random point."
+    words = f"Several kinks meet at {finding.worst}, too many to settle. Check at a nearby random point."
     return replace(finding, verdict="inconclusive", diagnosis=words, entries=entries)
 
 

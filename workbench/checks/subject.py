@@ -13,7 +13,8 @@ import optree
 from workbench.arrays.devices import Array
 from workbench.arrays.trees import Tree, named_leaves
 from workbench.checks.engines import Engine, Torch
-from workbench.checks.given import is_number, readings, with_claimed_integers
+from workbench.checks.given import readings
+from workbench.checks.integers import is_number, with_weights_as_floats
 from workbench.checks.wrappers import gaps, is_wrapped, unwrapped, wrapped
 from workbench.tracing.derivatives import Argnums, Function, hold_others
 
@@ -42,7 +43,8 @@ class Subject:
         hold_others(f, positions, args)
         positions = [i % len(args) for i in positions]
         if gradient is not None and not is_module:
-            args, positions = with_claimed_integers(engine, f, args, positions, offered, gradient)
+            choices = [positions, list(offered or positions)]
+            args, positions = with_weights_as_floats(engine, f, args, choices, gradient)
         # What the user may take for checked, though it is not.
         self.skipped = [
             path

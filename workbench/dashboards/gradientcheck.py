@@ -22,7 +22,8 @@ from workbench.plots.palette import BLUE, GREEN, GREY, RED
 from workbench.studies.formulas import parse
 
 TYPED = "typed"
-FLOOR = 1e-17  # Where a gap of zero is drawn.
+# Where a gap of zero is drawn.
+FLOOR = 1e-17
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,11 @@ class GradientCheck(Dashboard):
         "A kink is not a bug": Preset(
             "At x = 0 the slope is 0 on one side and y on the other. Any value between is fine.",
             subject=TYPED, f="maximum(x, 0) * y", dx="0", dy="maximum(x, 0)", x=0.0,
+        ),
+        "One point can hide a bug": Preset(
+            "∂f/∂x lacks its factor y, which does no harm at y = 1. So the checker also tries a "
+            "point close by, with no round numbers.",
+            subject=TYPED, f="x^2 * y", dx="2*x", dy="x^2",
         ),
         "Small is not zero": Preset(
             "A fixed tolerance of 1e-5 would pass this zero gradient. Judged against the error of "
@@ -115,7 +121,8 @@ class GradientCheck(Dashboard):
         )
 
     def _verdict_line(self, result: Result) -> str:
-        return text.verdict_line(result.check.verdict, result.ran)  # The diagnosis is the notice.
+        # The diagnosis is the notice.
+        return text.verdict_line(result.check.verdict, result.ran)
 
     def _build(self) -> pn.viewable.Viewable:
         self._points = {
