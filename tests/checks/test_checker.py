@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from benchmarks.gradients import cases
+from tests.support.cases import further
 
 
 def relu(x):
@@ -45,8 +46,9 @@ def test_verdicts(f, x, gradient, verdict):
     assert wb.check_gradient(f, x, gradient=gradient).verdict == verdict
 
 
-def test_float32_cross_entropy_raises_no_false_alarm(rng):
-    for _ in range(50):
+@pytest.mark.parametrize("draws", [10, *further(50)])
+def test_float32_cross_entropy_raises_no_false_alarm(draws, rng):
+    for _ in range(draws):
         z, y = rng.normal(size=(2, 3)).astype("float32"), rng.dirichlet(np.ones(3), 2)
         assert wb.check_gradient(wb.softmax_cross_entropy, z, y, argnums=0).verdict == "right"
 
@@ -165,8 +167,9 @@ def test_an_error_as_large_as_the_report_says_it_would_see_is_seen(size, rng):
         assert wb.check_gradient(lambda x: np.sin(x).sum(), x, gradient=spoiled).verdict == "wrong"
 
 
-def test_generated_gradients_are_all_classified():
-    for case in cases(56, seed=2):
+@pytest.mark.parametrize("pairs", [14, *further(56)])
+def test_generated_gradients_are_all_classified(pairs):
+    for case in cases(pairs, seed=2):
         verdict = wb.check_gradient(case.f, case.x, gradient=case.gradient).verdict
         assert verdict == ("right" if case.right else "wrong"), case.label
 

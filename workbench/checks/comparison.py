@@ -72,6 +72,11 @@ class Comparison:
     def fits(self) -> bool:
         return all(g.shape == x.shape for g, x in zip(self.native, self.point, strict=True))
 
+    @property
+    def stationary(self) -> bool:
+        """Whether the gradient is next to nothing beside the terms that cancel in it."""
+        return self.steepest == 0 or self.steepest * largest(self.flat) < 1e-6 * self.bend
+
     def findings(self, names: Sequence[str]) -> dict[str, Finding]:
         findings = {}
         for k, (name, x, g) in enumerate(zip(names, self.point, self.native, strict=True)):

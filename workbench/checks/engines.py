@@ -163,7 +163,9 @@ class Torch(Engine):
         """deepcopy refuses a computed tensor, like the weight that weight_norm keeps."""
         kept = optree.tree_leaves([vars(part) for part in module.modules()])
         computed = (x for x in kept if self.has_gradient(x) and not x.is_leaf)
-        return copy.deepcopy(module, {id(x): x.detach().clone() for x in computed})
+        # A scripted module clones its parameters, which autograd must not record.
+        with self.torch.no_grad():
+            return copy.deepcopy(module, {id(x): x.clone() for x in computed})
 
 
 class Jax(Engine):

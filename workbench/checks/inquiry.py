@@ -51,7 +51,7 @@ class Inquiry:
                 "The function never moved, however its arguments changed. Does it use them, or "
                 "arrays of its own?"
             )
-        if self.travels and (not gravest(findings.values()) or here.steepest == 0):
+        if self.travels and (not gravest(findings.values()) or here.stationary):
             findings = self._where_steeper(findings)
         if _verdict(findings) == "wrong" and self.here is here:
             findings = self._unless_f_is_at_fault(findings)
@@ -107,8 +107,7 @@ class Inquiry:
         here = self.here
         if self.travels and (there := elsewhere.nearby(here)):
             return findings if elsewhere.agrees(there) else self._heard(there, findings)
-        stationary = here.steepest * largest(here.flat) <= 1e-6 * here.bend
-        if stationary or np.isin(here.flat, (0, 1)).any():
+        if here.stationary or np.isin(here.flat, (0, 1)).any():
             self.notes.append(
                 "Only this point was checked, and a 0, a 1 or a minimum can hide a mistake. "
                 + ("Try another." if self.travels else "Pass the gradient as a function.")
