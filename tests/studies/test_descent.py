@@ -67,6 +67,7 @@ def square(w):
 DIVERGING = {
     "one step uphill": (square, [1.0], sgd(10.0), 1),
     "on a high floor": (lambda w: w[0] ** 2 + 1e9, [1.0], sgd(10.0), 1),
+    "far from the origin": (lambda w: (w[0] - 5e12) ** 2, [5e12 + 1], sgd(10.0), 1),
     "at a tiny scale": (square, [1e-30], sgd(1.1), 3),
     "onto a plateau": (lambda w: np.tanh(w[0] ** 2), [0.5], sgd(100.0), 20),
     "still below its start": (lambda w: w[0] ** 2 + w[1] ** 2 / 2, [1e-4, 1], sgd(1.05), 40),
@@ -215,13 +216,17 @@ def test_the_measured_stability_map_meets_theory_at_each_problems_minimum(name):
     assert (measured.diverged == (measured.rate > measured.limit)).where(clear, True).all()
 
 
-def test_the_measured_contraction_is_the_largest_root_of_the_recurrence():
-    bowl = wb.problems.quadratic(4)
-    measured = wb.stability_map(bowl.loss, bowl.minimum, rates=8, momenta=4)
+@pytest.mark.parametrize("shift", [0, 1e7])
+def test_the_measured_contraction_is_the_largest_root_of_the_recurrence(shift):
+    bowl = wb.problems.quadratic(10)
+    # With a shift, rounding halts the runs long before they arrive.
+    measured = wb.stability_map(
+        lambda w: bowl.loss(w + shift - shift), bowl.minimum, rates=40, momenta=10
+    )
     for cell in measured.stack(cell=["momentum", "rate"]).contraction:
         m, rate = float(cell.momentum), float(cell.rate)
-        root = max(abs(np.roots([1, rate * bend - 1 - m, m])).max() for bend in (1, 4))
-        assert root > 0.99 or float(cell) == pytest.approx(root, abs=0.06)
+        root = max(abs(np.roots([1, rate * bend - 1 - m, m])).max() for bend in (1, 10))
+        assert float(cell) == pytest.approx(root, abs=0.04)
 
 
 def test_the_network_learns_the_digits_and_its_slices_pass_through_it():

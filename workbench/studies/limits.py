@@ -10,7 +10,7 @@ from workbench.studies.minima import Bowl, bowl_near
 from workbench.studies.vectors import flatten, in_float64, unflatten
 from workbench.tracing.derivatives import Function
 
-ARRIVED = 1e-4  # Of the first distance to the minimum. Closer in, rounding takes over.
+ARRIVED = 1e-8  # Of the first distance to the minimum.
 
 
 @np.errstate(all="ignore")
@@ -45,17 +45,26 @@ def stability_map(
     envelope = np.where(
         diverged[:, None], np.maximum.accumulate(distances, axis=1)[:, : ahead.shape[1]], ahead
     )
-    last = np.maximum((envelope > ARRIVED).sum(axis=1) - 1, 1)
-    run, middle = np.arange(len(last)), last // 2  # The first steps are not yet typical.
-    contraction = (envelope[run, last] / envelope[run, middle]) ** (1 / (last - middle))
     dims, shape = ("momentum", "rate"), (momenta, rates)
     variables = {
-        "contraction": (dims, contraction.reshape(shape)),
+        "contraction": (dims, _factor(envelope).reshape(shape)),
         "diverged": (dims, diverged.reshape(shape)),
         "limit": ("momentum", 2 * (1 + momentum) / bowl.beta),
     }
     found = {"beta": bowl.beta, "minimum": bowl.centre}
     return xr.Dataset(variables, {"rate": rate, "momentum": momentum}, found)
+
+
+def _factor(distances: np.ndarray) -> np.ndarray:
+    """What each step multiplies the distance by: the slope of a line fitted to its logarithm."""
+    # Rounding may halt a run before it has arrived, and its first steps are not yet typical.
+    floor = np.clip(10 * np.nan_to_num(distances[:, -1:]), ARRIVED, 1e-4)
+    last = np.maximum((distances > floor).sum(axis=1, keepdims=True) - 1, 1)
+    first, step = last // 4, np.arange(distances.shape[1])
+    typical = (first <= step) & (step <= last)
+    offsets = np.where(typical, step - (first + last) / 2, 0)
+    logs = np.log(np.where(typical, distances, 1))
+    return np.exp((offsets * logs).sum(axis=1) / (offsets**2).sum(axis=1))
 
 
 def _distances(

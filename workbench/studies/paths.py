@@ -62,12 +62,14 @@ def descend(
         params = apply_updates(params, updates)
 
     rounding = max(resolution(leaf.dtype) for leaf in optree.tree_leaves(start))
-    higher = going & _ended_higher(visited, losses, losses[:, 0], rounding)
+    higher = (
+        going & _moved(visited, norms, rounding) & _above(losses[:, -1], losses[:, 0], rounding)
+    )
     if higher.any():
         # A constraint or weight decay may lead uphill, and would do so with no gradient at all.
         for idle in _without_gradients(transformation, start, steps):
             forced = to_host(differentiate(idle)[0]).astype(float).reshape(count)
-            higher &= _ended_higher(visited, losses, np.fmax(forced, losses[:, 0]), rounding)
+            higher &= _above(losses[:, -1], np.fmax(forced, losses[:, 0]), rounding)
     if count > 1 and steps and _mixes_runs(transformation, start, count):
         warnings.warn(
             f"The transformation treats all {count} runs as one, so each differs from what it "
@@ -88,13 +90,18 @@ def descend(
     return paths.squeeze("run") if runs is None else paths
 
 
-def _ended_higher(
-    visited: np.ndarray, losses: np.ndarray, began: np.ndarray, rounding: float
-) -> np.ndarray:
-    """Beside a minimum, a move below the root of the rounding changes the loss only by noise."""
+def _moved(visited: np.ndarray, norms: np.ndarray, rounding: float) -> np.ndarray:
+    """Whether a run went far enough for a change in its loss to be more than noise.
+
+    Beside a minimum that takes the root of the rounding, unless the slope has grown as well.
+    """
     start, end = visited[:, 0], visited[:, -1]
-    moved = (abs(end - start) > rounding**0.5 * abs(start)).any(axis=1)
-    return moved & (losses[:, -1] > began + 16 * rounding * abs(began))
+    least = np.where(norms[:, -1] > norms[:, 0], 16 * rounding, rounding**0.5)
+    return (abs(end - start) > least[:, None] * abs(start)).any(axis=1)
+
+
+def _above(loss: np.ndarray, other: np.ndarray, rounding: float) -> np.ndarray:
+    return loss > other + 16 * rounding * abs(other)
 
 
 def _running_away(visited: np.ndarray, losses: np.ndarray) -> np.ndarray:
