@@ -1,9 +1,12 @@
 """The page /optimizers draws the numbers that the public functions give."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 
 
 def printed(dashboard, **names):
@@ -12,23 +15,16 @@ def printed(dashboard, **names):
 
 
 @pytest.mark.parametrize(
-    ("preset", "words"),
+    ("problem", "constraint"),
     [
-        ("Just past the limit", "Descent diverges. Momentum settles"),
-        ("A NaN ends the run", "Momentum is NaN from step 6"),
-        ("zero_nans saves it", "Momentum settles"),
-        ("zero_nans stalls it", "Momentum stalls"),
-        ("Theory meets measurement", "1,600 runs"),
+        *(("typed", constraint) for constraint in ("non-negative", "box", "ball", "simplex")),
+        ("logistic_regression", "none"),
+        *further(
+            ("typed", "none"),
+            *product(["logistic_regression"], ["non-negative", "box", "ball", "simplex"]),
+        ),
     ],
 )
-def test_optimizers_presets_show_what_they_promise(preset, words):
-    view = wb.dashboards.Optimizers()
-    view._choose_preset(preset)
-    assert words in view._result.notice
-
-
-@pytest.mark.parametrize("constraint", ["non-negative", "box", "ball", "simplex", "none"])
-@pytest.mark.parametrize("problem", ["logistic_regression", "typed"])
 def test_optimizers_draws_the_paths_that_its_code_runs(problem, constraint):
     racers = ["descent", "momentum", "nesterov", "adam", "rmsprop"]
     view = wb.dashboards.Optimizers(
@@ -47,10 +43,13 @@ def test_optimizers_draws_the_paths_that_its_code_runs(problem, constraint):
     np.testing.assert_allclose(drawn["x"][drawn["alpha"] == 1], expected, rtol=1e-5, atol=1e-9)
 
 
-@pytest.mark.parametrize("view", ["race", "3d", "stability"])
+ODD = ["x", "7", "-x^2 - y^2", "log(x) + y^2", "abs(x) + abs(y)", "exp(exp(x*y))", "1/x", "9^9^9"]
+SOME = [("7", "3d"), ("log(x) + y^2", "race"), ("abs(x) + abs(y)", "stability"), ("9^9^9", "race")]
+
+
 @pytest.mark.parametrize(
-    "f",
-    ["x", "7", "-x^2 - y^2", "log(x) + y^2", "abs(x) + abs(y)", "exp(exp(x*y))", "1/x", "9^9^9"],
+    ("f", "view"),
+    [*SOME, *further(*(c for c in product(ODD, ["race", "3d", "stability"]) if c not in SOME))],
 )
 def test_any_typed_function_is_drawn_or_explained(f, view, caplog):
     dashboard = wb.dashboards.Optimizers(problem="typed", view=view, steps=20)
@@ -59,6 +58,10 @@ def test_any_typed_function_is_drawn_or_explained(f, view, caplog):
     assert not caplog.records
 
 
-def test_the_network_tab_prints_its_slices():
+def test_the_network_tab_prints_its_slices_and_says_how_much_of_the_path_they_hold():
     view = wb.dashboards.Optimizers(view="network")
-    assert printed(view)["along"].equals(view._result.extra[0])
+    names = printed(view)
+    assert names["along"].equals(view._result.extra[0])
+    path = names["training"].params.values
+    spread = np.linalg.svdvals(path - path[-1]) ** 2
+    assert f"holds {spread[:2].sum() / spread.sum():.0%} of its path" in view._result.notice

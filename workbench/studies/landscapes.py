@@ -12,7 +12,7 @@ import xarray as xr
 
 from workbench.studies import problems
 from workbench.studies.formulas import Formula
-from workbench.studies.minima import Bowl, bowl_near, lowest_minimum, minimum_from
+from workbench.studies.minima import Bowl, bowl_near, lowest_minimum, minimum_from, rises_around
 from workbench.studies.problems import Problem
 from workbench.studies.surfaces import curvature, loss_surface
 from workbench.tracing.derivatives import Function, grad
@@ -39,6 +39,14 @@ class Landscape:
     @property
     def width(self) -> float:
         return float(min(np.ptp(self.problem.x), np.ptp(self.problem.y)))
+
+    def growth(self, minimum: np.ndarray) -> float:
+        """The power of the distance by which the loss rises: 1 at a kink, 2 in a bowl, 4 for x⁴."""
+        wide, close = (
+            rises_around(self.problem.loss, minimum, self.width / parts).max(initial=0)
+            for parts in (1e3, 1e4)
+        )
+        return float(np.log10(wide / close)) if min(wide, close) > 0 else np.inf
 
 
 @lru_cache(maxsize=16)

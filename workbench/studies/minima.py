@@ -113,11 +113,7 @@ def minimum_from(f: Function, guess: np.ndarray, reach: float) -> np.ndarray | N
         return None
     noise, walked = 1e-14 * abs(floor), point - guess
 
-    def rises(radius: float) -> np.ndarray:
-        around = np.array([height(point + radius * side) for side in RING.T]) - floor
-        return around[np.isfinite(around)]
-
-    wide, close = rises(reach / 100), rises(reach / 1e5)
+    wide, close = rises_around(f, point, reach / 100), rises_around(f, point, reach / 1e5)
     # Around a pole, as of log(x), the loss falls as fast as ever however close one looks.
     if (wide < -noise).any() or close.max(initial=0) > wide.max(initial=0) / 4 + noise:
         return None
@@ -126,6 +122,17 @@ def minimum_from(f: Function, guess: np.ndarray, reach: float) -> np.ndarray | N
     if faded and abs(walked).max() > 10 * reach:
         return None
     return _roundest(height, point)
+
+
+def rises_around(f: Function, point: np.ndarray, radius: float) -> np.ndarray:
+    return rises_to(f, point, point[:, None] + radius * RING)
+
+
+@np.errstate(all="ignore")
+def rises_to(f: Function, point: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """How much higher the loss is at each column of ``others``, wherever it is finite."""
+    rises = np.array([float(f(other)) for other in others.T]) - float(f(point))
+    return rises[np.isfinite(rises)]
 
 
 def _roundest(height: Callable[[np.ndarray], float], point: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ import xarray as xr
 
 from workbench import optim
 from workbench.optim.transformations import GradientTransformation
-from workbench.studies.batches import Pointwise
 from workbench.studies.landscapes import Landscape
+from workbench.studies.minima import RING, rises_to
 from workbench.studies.paths import descend
 
 ADAPTIVE_RATE = 0.05  # Adam and RMSProp move by about their rate, so β is no unit for it.
@@ -142,15 +142,16 @@ def ending(land: Landscape, path: xr.Dataset, constraint: str) -> Ending:
 
 
 def _lowest_nearby(land: Landscape, points: np.ndarray, near: float, constraint: str) -> bool:
-    end, angles = points[-1], np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    end = points[-1]
     # A narrow valley slips between any fixed directions, but the run itself creeps along it.
     onward = [end - points[-2], end - points[-3]]
     if land.minimum is not None:
         onward.append(land.minimum - end)
-    sides = np.hstack([[np.cos(angles), np.sin(angles)], np.transpose(onward)])
+    sides = np.hstack([RING, np.transpose(onward)])
     around = end[:, None] + near * np.nan_to_num(sides / np.linalg.norm(sides, axis=0))
     if project := projection(constraint):
         around = project(around)
     around = around[:, np.linalg.norm(around - end[:, None], axis=0) > near / 2]
-    losses, _ = Pointwise(land.problem.loss)(np.column_stack([end, around]))
-    return not (losses[1:] < losses[0] - 1e-14 * abs(losses[0])).any()
+    rises = rises_to(land.problem.loss, end, around)
+    noise = 1e-14 * (abs(land.problem.loss(end)) + rises.max(initial=0))
+    return not (rises < -noise).any()

@@ -62,7 +62,7 @@ class Optimizers(Dashboard):
         ),
         "Off the saddle": Preset(
             "Near a saddle the slope is tiny, and descent lingers. Adam and RMSProp divide by the "
-            "slope's size, so they leave at once. Press Play.",
+            "slope's size, so they stride off from the first step. Press Play.",
             problem="saddle", racers="descent,momentum,adam,rmsprop", constraint="none", relative_rate=0.3,
         ),
         "A NaN ends the run": Preset(
@@ -70,7 +70,7 @@ class Optimizers(Dashboard):
             problem="quadratic", constraint="none", relative_rate=0.5, nans="once",
         ),
         "zero_nans saves it": Preset(
-            "First in the chain, zero_nans costs one step's progress and nothing more.",
+            "First in the chain, zero_nans drops the NaN before it spreads, at a cost of a step or two.",
             problem="quadratic", constraint="none", relative_rate=0.5, nans="once", guard="first",
         ),
         "zero_nans stalls it": Preset(

@@ -177,6 +177,7 @@ class Race:
         shown = {run.racer for run in runs} | ({"allowed"} if outline.size else set())
         for item in self._legend.items:
             item.visible = item.label.value in shown
+        self._legend.ncols = 3 if len(shown) > 4 else "auto"
 
         def excess(left: np.ndarray) -> np.ndarray:
             return np.clip(np.nan_to_num(left, nan=HIGHEST), LOWEST, HIGHEST)

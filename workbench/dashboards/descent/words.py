@@ -44,6 +44,8 @@ def notice(v: Values, land: Landscape, runs: list[Run]) -> str:
 def _opening(v: Values, land: Landscape, runs: list[Run]) -> str:
     scaled = any(run.racer in LIMITS for run in runs)
     rate = v.relative_rate / land.sharpness if scaled else v.relative_rate * ADAPTIVE_RATE
+    if land.minimum is None and v.constraint != "none":
+        return f"No free minimum was found, so there is no β. The rate is {rate:.3g}."
     if not land.bowl:
         return f"{_no_bowl(land)}, so there is no β. The rate is {rate:.3g}."
     if not scaled:
@@ -55,7 +57,10 @@ def _opening(v: Values, land: Landscape, runs: list[Run]) -> str:
 def _no_bowl(land: Landscape) -> str:
     if land.minimum is None:
         return "No minimum was found"
-    return f"At {_place(land.minimum, land)} the loss has a kink or a flat floor"
+    growth, there = land.growth(land.minimum), f"At {_place(land.minimum, land)} the loss"
+    if growth < 1.9:
+        return f"{there} has a kink"
+    return f"{there} is flatter than a bowl" if growth > 2.1 else f"{there} has no one curvature"
 
 
 def _ending(run: Run, land: Landscape) -> str:
@@ -92,40 +97,47 @@ def stability(land: Landscape, measured: xr.Dataset | None) -> str:
     if best.min() > 0.9995:
         return f"{theory} None gets much nearer to it, since one direction is all but level."
     momentum, top = measured.momentum.values, len(best) - 1
-    others = [f"{best[k]:.3g} at m = {momentum[k]:g}" for k in (0, top) if k != best.argmin()]
+    others = [f"{best[k]:.3g} with m = {momentum[k]:g}" for k in (0, top) if k != best.argmin()]
     return (
-        f"{theory} The fastest, at m = {momentum[best.argmin()]:g}, keeps {best.min():.3g} of its "
-        f"distance at each step. The best rate keeps {' and '.join(others)}."
+        f"{theory} The fastest has m = {momentum[best.argmin()]:g} and keeps {best.min():.3g} of its "
+        f"distance at each step, against at best {' and '.join(others)}."
     )
 
 
 def network(training: xr.Dataset, accuracy: float, along: xr.Dataset, across: xr.Dataset) -> str:
+    lower = float((across.loss < training.loss[-1] * (1 - 1e-9)).mean())
     held = float((along.path**2).sum() / ((training.params - training.params[-1]) ** 2).sum())
     return (
         f"Adam trains {training.sizes['parameter']:,} weights to {accuracy:.0%} on unseen digits. "
         f"One plane holds {held:.0%} of its path, on which the loss falls from "
-        f"{training.loss.values[0]:.2g} to {training.loss.values[-1]:.2g}. On a random plane through "
-        f"its end, the lowest loss is {across.loss.values.min():.2g}."
+        f"{training.loss.values[0]:.2g} to {training.loss.values[-1]:.2g}. Of a random plane through "
+        f"its end, {lower:.0%} lies lower."
     )
 
 
 def footnote(v: Values, land: Landscape) -> str:
     if v.view == "network":
         return f"Data: {_credit('digits')}"
+    mapped = v.view == "stability" and land.bowl is not None
+    flat = not mapped and v.view != "3d"
     sentences = []
-    if land.floor is not None:
-        lowest = land.surface.loss.min() >= land.floor - 1e-9 * (1 + abs(land.floor))
-        star = "a minimum, and no point in view is lower" if lowest else "only a local minimum"
-        sentences.append(f"The star is {star}.")
+    if land.minimum is not None:
+        floor = land.problem.loss(land.minimum)
+        lowest = np.nanmin(land.surface.loss.values) >= floor - 1e-9 * (1 + abs(floor))
+        kind = "a minimum, and no point in view is lower" if lowest else "only a local minimum"
+        sentences.append(f"{'The star' if flat else _place(land.minimum, land)} is {kind}.")
     if land.bowl:
-        gamma = land.bowl.gamma if land.bowl.gamma > 1e-14 * land.bowl.beta else 0
+        beta, gamma = land.bowl.beta, land.bowl.gamma
+        gamma = gamma if gamma > 1e-14 * beta else 0
+        sentences.append(f"There the curvature runs from γ = {gamma:.4g} to β = {beta:.4g}.")
+    if flat:
         sentences.append(
-            f"There the curvature runs from γ = {gamma:.3g} to β = {land.sharpness:.4g}."
+            "Arrows point downhill. Curves are cut off at their plot's top and bottom."
         )
-    sentences.append("Arrows point downhill.")
-    if v.constraint != "none":
+    if not mapped and v.constraint != "none":
         sentences.append("Faint paths ignore the constraint.")
-    sentences.append(f"Adam's and RMSProp's rate is {ADAPTIVE_RATE} times the slider.")
+    if not mapped and not set(v.racers.split(",")) <= set(LIMITS):
+        sentences.append(f"Adam's and RMSProp's rate is {ADAPTIVE_RATE} times the slider.")
     if v.problem in ("least_squares", "logistic_regression"):
         sentences.append(f"Data: {_credit('cancer')}")
     return " ".join(sentences)
