@@ -87,5 +87,5 @@ def _unboxed(x: Any) -> np.ndarray:
     if hasattr(x, "columns") and array.size:
         # Nullable columns give objects together, and their own dtypes one by one.
         return np.column_stack([_unboxed(column) for _, column in x.items()])
-    whole = all(isinstance(cell, Integral) and abs(cell) < 2**63 for cell in array.flat)
+    whole = all(isinstance(cell, Integral) and abs(int(cell)) < 2**63 for cell in array.flat)
     return array.astype(np.int64) if whole else na_as_nan(array).astype(np.float64)

@@ -75,7 +75,7 @@ class StrongConvexLoss(ABC):
         """
         warn_if_misaligned("scores and labels", labels_of(scores)[:1], labels_of(labels))
         if isinstance(labels, np.ma.MaskedArray) and labels.dtype.kind in "biu":
-            labels = labels.astype(np.int64).filled(-1)
+            labels = np.ma.filled(labels.astype(np.int64), -1)
         scores, labels = operand(scores, "scores"), as_array(labels, "labels")
         classes = 2 if scores.ndim == 1 else scores.shape[-1]
         if labels.dtype.kind not in "biu" or labels.shape != scores.shape[:1]:
