@@ -8,6 +8,7 @@ from workbench.optim.registry import ALL_OPS
 
 OTHER_OPS = [name for name in ALL_OPS if name != "softmax"]
 DTYPES = ["float64", "float32", "float16", "bfloat16"]
+BACKENDS = ["reference", *further("fused")]
 
 
 def printed(dashboard, **names):
@@ -49,17 +50,22 @@ def test_presets_get_the_verdict_that_they_speak_of(name, verdict):
     assert page(**page._presets[name].settings)._result.check.verdict == verdict
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("power", [-2.25, *further(-3.0, -1.5, -0.75, 0.0, 0.05, 1.0, 2.0)])
-def test_the_box_cox_page_passes_its_own_check(power, dtype):
-    assert wb.dashboards.BoxCox(lambda1=power, dtype=dtype)._result.check.verdict == "right"
+def test_the_box_cox_page_passes_its_own_check(power, dtype, backend):
+    view = wb.dashboards.BoxCox(lambda1=power, dtype=dtype, backend=backend)
+    assert view._result.check.verdict == "right"
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     "name", ["A loss that rounds to zero", *further(*list(wb.dashboards.CrossEntropy._presets)[1:])]
 )
-def test_the_cross_entropy_page_blames_only_the_shortcut(name, dtype):
+def test_the_cross_entropy_page_blames_only_the_shortcut(name, dtype, backend):
     page = wb.dashboards.CrossEntropy
-    report = page(**page._presets[name].settings | {"dtype": dtype})._result.check
+    report = page(
+        **page._presets[name].settings | {"dtype": dtype, "backend": backend}
+    )._result.check
     assert report.verdict == ("wrong" if "shortcut" in name else "right")

@@ -4,6 +4,7 @@ Before a gradient is blamed, f must be cleared: it may be random, or lose its di
 called right, or a cause is named, other points are heard.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from workbench.checks.comparison import Comparison
 from workbench.checks.diagnosis import pattern
 from workbench.checks.given import follows_the_point
 from workbench.checks.objective import Objective, joined, largest
-from workbench.checks.probing import FEW, at_entry
+from workbench.checks.probing import at_entry
 from workbench.checks.report import Finding, Verdict, gravest
 
 Findings = dict[str, Finding]
@@ -153,8 +154,7 @@ class Inquiry:
             # Far more than rounding: in float64 it is another function.
             if drift > np.sqrt(own.eps) * (np.abs(here.centre).sum() + here.bend) / 64:
                 again = own.claim().findings(self.names)
-                # An f that rounding has frozen agrees with any zero, which is no evidence.
-                if gravest(again.values()) and _moves_where_blamed(findings, again):
+                if gravest(again.values()) and _overrules(again, findings):
                     self.here = own
                     self.notes.append(
                         "f gives another value in float64, as when it draws random numbers in its "
@@ -197,30 +197,24 @@ class Inquiry:
 
     def _diagnosed(self, here: Comparison, findings: Findings) -> Findings:
         """Put the cause in front of each "wrong", if it holds at a second point too."""
-        facts, findings = (
-            (self.objective.subject.batch_sizes, self.objective.cotangent),
-            {**findings},
-        )
-        there = None
+        facts = self.objective.subject.batch_sizes, self.objective.cotangent
+        nearby, diagnosed = functools.cache(lambda: elsewhere.nearby(here)), dict(findings)
         for k, (name, finding) in enumerate(findings.items()):
-            if finding.verdict != "wrong" or not finding.entries:
+            blamed = [e for e in finding.entries if e.verdict == "wrong" and e.index is not None]
+            if finding.verdict != "wrong" or not blamed:
                 continue
             evidence = [(here.leaf(k, name), finding)]
             cause = pattern(evidence, *facts)
-            if self.travels and (there := there or elsewhere.nearby(here)):
-                leaf = there.leaf(k, name)
-                blamed = [
-                    e for e in finding.entries if e.verdict == "wrong" and e.index is not None
-                ]
-                again = [
-                    at_entry(leaf, int(np.ravel_multi_index(e.index or (), leaf.shape)), finding)
-                    for e in sorted(blamed, key=lambda e: -e.error)[:FEW]
-                ]
-                if again:
-                    cause = pattern([*evidence, (leaf, gravest(again))], *facts)
+            # One number shows no pattern, but two may.
+            alike = len({e.numeric for e in blamed}) == 1
+            if (cause or alike) and self.travels and (there := nearby()):
+                leaf, worst = there.leaf(k, name), sorted(blamed, key=lambda e: -e.error)[:2]
+                places = (np.ravel_multi_index(e.index or (), leaf.shape) for e in worst)
+                again = gravest(at_entry(leaf, int(i), finding) for i in places)
+                cause = pattern([*evidence, (leaf, again)], *facts)
             if cause:
-                findings[name] = replace(finding, diagnosis=f"{cause} {finding.diagnosis}")
-        return findings
+                diagnosed[name] = replace(finding, diagnosis=f"{cause} {finding.diagnosis}")
+        return diagnosed
 
 
 def _verdict(findings: Findings) -> Verdict:
@@ -241,9 +235,10 @@ def _lost_in_rounding(at: Comparison, findings: Findings, noise: float) -> bool:
     )
 
 
-def _moves_where_blamed(findings: Findings, again: Findings) -> bool:
+def _overrules(again: Findings, findings: Findings) -> bool:
+    """Whether a second check would have seen the gaps. An f that rounding has frozen sees none."""
     return all(
-        any(e.numeric for e in again[name].entries)
+        again[name].detectable < found.max_error and any(e.numeric for e in again[name].entries)
         for name, found in findings.items()
         if found.verdict == "wrong"
     )

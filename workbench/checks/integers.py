@@ -21,8 +21,9 @@ from workbench.tracing.derivatives import Function
 
 def is_number(x: Any) -> bool:
     """Whether this is a number, or any framework's array of them. A truth value is not."""
-    kind = str(x.dtype) if hasattr(x, "dtype") else type(x).__name__
-    return "int" in kind or "float" in kind
+    if hasattr(x, "dtype"):
+        return any(kind in str(x.dtype).lower() for kind in ("int", "float"))
+    return isinstance(x, int | float) and not isinstance(x, bool)
 
 
 def with_weights_as_floats(

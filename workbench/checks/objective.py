@@ -76,7 +76,7 @@ class Objective:
 
 
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([x.astype(np.float64).ravel() for x in arrays])
+    return np.concatenate([x.ravel() for x in arrays], dtype=np.float64)
 
 
 def largest(x: np.ndarray) -> float:

@@ -81,19 +81,21 @@ def _flat(leaf: Leaf, finding: Finding) -> int:
     return int(np.ravel_multi_index(finding.entries[0].index or (), leaf.shape))
 
 
-def _change(leaf: Leaf, entries: np.ndarray, move: np.ndarray) -> tuple[float, float]:
-    moved = leaf.point.copy()
-    moved[entries] += move
-    return leaf.change(moved)
+def _line(
+    leaf: Leaf, entries: np.ndarray, direction: np.ndarray
+) -> Callable[[float], tuple[float, float]]:
+    """`Leaf.change`, for a step along this direction."""
+    everywhere = np.zeros_like(leaf.point)
+    everywhere[entries] = direction
+    return lambda step: leaf.change(leaf.point + step * everywhere)
 
 
 def _sample(leaf: Leaf, entries: np.ndarray, direction: np.ndarray, steps: np.ndarray) -> Samples:
     x = leaf.point[entries]
     spacing = leaf.resolution * np.where(x == 0, 0, scales := scales_of(x))
     steps = steps[steps >= (16 if len(x) > 1 else 2) * np.max(spacing / np.abs(direction))]
-    results = np.array(
-        [[_change(leaf, entries, sign * step * direction) for sign in (1, -1)] for step in steps]
-    ).reshape(-1, 2, 2)
+    change = _line(leaf, entries, direction)
+    results = np.array([[change(step), change(-step)] for step in steps]).reshape(-1, 2, 2)
     scale = float(np.max(scales / np.abs(direction)))
     return Samples(steps, results[:, 0, 0], results[:, 1, 0], results[:, :, 1].max(axis=1), scale)
 
@@ -176,13 +178,11 @@ def _finding(
     allowance = float(np.hypot.reduce(leaf.allowance[entries] * np.abs(direction)))
     claim = Claim(analytic, allowance, leaf.cancelling, leaf.negligible)
     verdict, slope, tolerance = judge(samples, claim)
-    if verdict in ("wrong", "inconclusive") and (
-        height := stair(
-            lambda h: _change(leaf, entries, h * direction)[0], samples, leaf.resolution
-        )
-    ):
-        coarser = replace(samples, rounding=np.maximum(samples.rounding, height))
-        verdict, slope, tolerance = judge(coarser, claim)
+    if verdict in ("wrong", "inconclusive"):
+        change = _line(leaf, entries, direction)
+        if height := stair(lambda step: change(step)[0], samples, leaf.resolution):
+            coarser = replace(samples, rounding=np.maximum(samples.rounding, height))
+            verdict, slope, tolerance = judge(coarser, claim)
     curve = np.column_stack([samples.steps, np.abs(samples.central - analytic)])
     entry = Entry(leaf.name, index, analytic, slope.value, verdict, tolerance, slope.kink, curve)
     low, high = slope.value - slope.kink, slope.value + slope.kink

@@ -76,6 +76,7 @@ class Subject:
                     f"{name} has masked or missing entries, which autodiff cannot follow. Fill them "
                     "or leave them out, or pass your own gradient."
                 )
+        self._any_wrapped = any(map(is_wrapped, self._likes))
         self.point = [engine.to_numpy(unwrapped(x, x)) for x in self._likes]
         floats = (x for x in optree.tree_leaves(list(args)) if self._is_float_array(x))
         self.dtypes = {np.dtype(str(x.dtype).removeprefix("torch.")) for x in floats}
@@ -92,7 +93,8 @@ class Subject:
 
     def native(self, arrays: Sequence[np.ndarray]) -> list[Array]:
         """Host arrays as the kind of array that f takes."""
-        return list(map(self._native, arrays, self._likes))
+        convert = self._native if self._any_wrapped else self.engine.from_numpy
+        return list(map(convert, arrays, self._likes))
 
     def _native(self, x: np.ndarray, like: Any) -> Array:
         if not is_wrapped(like):
