@@ -33,7 +33,8 @@ def reviewed(
 ) -> dict[str, Finding]:
     """The findings, after a look at all arrays together. ``whole`` has their entries in order."""
     starts = np.cumsum([0, *(math.prod(shape) for shape in shapes)])
-    findings, kinked = dict(findings), {}
+    findings = dict(findings)
+    kinked: dict[int, Entry] = {}
     for (name, finding), shape, start in zip(findings.items(), shapes, starts, strict=False):
         entries = {
             start + np.ravel_multi_index(e.index, shape): e
