@@ -50,11 +50,6 @@ def read_delimited(content: bytes | str, reader: Reader) -> tuple[Grid, str]:
     text = text.lstrip("\ufeff").removesuffix("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if any(chr(code) in text for code in range(9)):
-        raise ValueError(
-            "The file holds binary data, and is not CSV, xlsx or Parquet. Save it as one of those. "
-            "If it is UTF-16 text, give encoding='utf-16-le' or 'utf-16-be'."
-        )
     if re.match(r'\s*(<[?!a-z][^\n]*>\s*[<\n]|[\[{]\s*["\[{]|%PDF)', text[:1000]):
         raise ValueError("The file holds HTML, XML, JSON or PDF. Save the table as CSV or xlsx.")
     declared = re.match(r'"?sep=(.)"?[,;\t ]*\n', text, re.IGNORECASE)  # Excel's convention.

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.data.tables.reader import shorten
-from workbench.data.tables.spelling import SPACES, occurring
+from workbench.data.tables.spelling import trim
 
 SAMPLE = 300  # The rows that decide on a title, a header or a footer.
 
@@ -57,7 +57,7 @@ class Grid:
 
 def collect(columns: list[pa.Array], lines: np.ndarray, widths: np.ndarray) -> Grid:
     """The grid of these columns of text."""
-    trimmed = [pc.utf8_trim_whitespace(c) if occurring(c, SPACES) else c for c in columns]
+    trimmed = list(map(trim, columns))
     filled = np.array([np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]).T
     if not filled.any():
         raise ValueError("The file is empty, or skip_rows skips it all. Choose a file with rows.")

@@ -36,7 +36,7 @@ def read_parquet(content: bytes, reader: Reader) -> tuple[pd.DataFrame, pa.Table
             texts = _as_text(cells).fill_null("")
             columns[name] = column = Column(name, texts, lines, reader)
             column.decimal = "."
-            column.is_text |= not str(cells.type).startswith(("int", "uint", "dec", "dur", "null"))
+            column.is_text |= not str(cells.type).startswith(("int", "uint", "dec", "dur"))
     return to_frame(columns, reader)[0], table
 
 
@@ -72,4 +72,5 @@ def _as_text(cells: pa.Array) -> pa.Array:
         return pa.array(np.array(cells).astype(str), TEXT, mask=np.array(cells.is_null()))
     values = cells.to_pylist()
     values = [v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values]
-    return pa.array([None if value is None else f"{value}" for value in values], TEXT)
+    form = "f" if kind.startswith("decimal") else ""
+    return pa.array([None if value is None else format(value, form) for value in values], TEXT)

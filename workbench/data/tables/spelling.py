@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 TEXT = pa.large_string()  # As pandas keeps text, so that a column is handed over without a copy.
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
-SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 GROUPING = " \xa0\u202f\u2009'’"  # Marks between thousands, besides the point and the comma.
 
 
@@ -36,22 +35,35 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 def shapes_of(cells: pa.Array) -> pa.DictionaryArray:
     """Each cell with 1 for every digit but 0, which matters at the start of a number."""
-    present, offsets, text = cells.buffers()
-    ones = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b"23456789", b"11111111")))
-    shapes = pa.Array.from_buffers(TEXT, len(cells), [present, offsets, ones], offset=cells.offset)
-    return shapes.dictionary_encode()
+    return _translated(cells, b"23456789", b"11111111").dictionary_encode()
+
+
+def _translated(cells: pa.Array, old: bytes, new: bytes) -> pa.Array:
+    """Arrow keeps the cells' text in one piece, so one pass swaps characters in all of them."""
+    present, offsets, data = cells.buffers()
+    data = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(old, new)))
+    return pa.Array.from_buffers(TEXT, len(cells), [present, offsets, data], offset=cells.offset)
+
+
+def _bytes_of(cells: pa.Array) -> np.ndarray:
+    _, offsets, data = cells.buffers()
+    start, end = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
+    return np.frombuffer(data, np.int8)[start:end]
 
 
 def occurring(cells: pa.Array, characters: str) -> list[str]:
-    """Those of the characters that some cell holds. Arrow keeps the cells' text in one piece."""
-    _, offsets, data = cells.buffers()
-    start, end = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
-    text = str(data[start:end], "utf-8")
+    """Those of the characters that some cell holds."""
+    text = _bytes_of(cells).tobytes().decode()
     return [character for character in characters if character in text]
+
+
+def trim(cells: pa.Array) -> pa.Array:
+    """The cells without spaces around them. As signed bytes, all spaces are at most 32."""
+    return cells if _bytes_of(cells).min(initial=33) > 32 else pc.utf8_trim_whitespace(cells)
 
 
 def to_plain(cells: pa.Array, decimal: str, shapes: pa.Array) -> pa.Array:
     """Numbers with a point, an ASCII minus, no plus and no marks between thousands."""
-    for mark in occurring(shapes, GROUPING + "+−" + ("," if decimal == "." else ".,")):
-        cells = pc.replace_substring(cells, mark, {"−": "-", decimal: "."}.get(mark, ""))
-    return cells
+    for mark in occurring(shapes, GROUPING + "+−" + ("," if decimal == "." else ".")):
+        cells = pc.replace_substring(cells, mark, "-" if mark == "−" else "")
+    return cells if decimal == "." else _translated(cells, b",", b".")

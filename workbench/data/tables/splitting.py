@@ -22,7 +22,13 @@ QUOTED = r'"(?:[^"]++|"")*+"'
 
 def split(text: str, separator: str, skipped: int, reader: Reader) -> Grid:
     """The cells of ``text``, which ends with a line break and lacks the first ``skipped`` lines."""
-    count = text.count("\n")
+    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+    if data.min() < ord("\t"):
+        raise ValueError(
+            "The file holds binary data, and is not CSV, xlsx or Parquet. Save it as one of those. "
+            "If it is UTF-16 text, give encoding='utf-16-le' or 'utf-16-be'."
+        )
+    count = int(np.count_nonzero(data == ord("\n")))
     reader.limit(lines=skipped + count)
     if separator == " " or not separator.isascii():  # Arrow splits at a single byte.
         text = re.sub(r"(?m)^ +|(?<! ) ++$", "", text)
