@@ -20,8 +20,10 @@ BROKEN = OSError, EOFError, RuntimeError, UnicodeError, zipfile.error, zlib.erro
 CELL = re.compile(
     rb"<c\b([^<>]*+)(?<!/)>\s*(<f\b[^<]*+(?:</f>)?)?\s*(?:<v\b[^<>]*>([^<]*+)(?:</v>)?)?\s*</c>"
 )
+SPECIAL = rb"<f[ >/]", rb"t=.e\W", rb"<v>-?\d{16}"  # A formula, an error, a long whole number.
+LETTERS, DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"0123456789"
 ATTRIBUTE = re.compile(rb"""(\w+)=["']([^"']*)""")
-PLACE = re.compile(rb"""<c\s(?:[^<>]*?\s)??r=["']([A-Z]+)(\d+)[^<>]*+(?<!/)>""")
+PLACE = re.compile(rb"""<c\s(?:[^<>]*?\s)??r=["']([A-Z]+\d+)[^<>]*+(?<!/)>""")
 
 
 def unpacked(content: bytes, reader: Reader) -> bytes:
@@ -60,7 +62,7 @@ def _prepared(members: dict[str, bytes], reader: Reader) -> bytes:
             if b"sheetData" in xml and re.search(rb"<(\w+:)?worksheet\b", xml[:1000]):
                 xml = _without_prefixes(xml)
                 _check_extent(xml, reader)
-                if digits or re.search(rb"""<f[ >/]|t=["']e["']|<v>-?\d{16}""", xml):
+                if digits or any(re.search(sign, xml) for sign in SPECIAL):
                     xml = _with_text(xml, digits, stale, reader)
             if name.endswith((".xml", ".rels")):
                 archive.writestr(name, xml)
@@ -79,9 +81,9 @@ def _tags(name: bytes, xml: bytes) -> list[dict[bytes, bytes]]:
 
 def _check_extent(xml: bytes, reader: Reader) -> None:
     """calamine fills the whole rectangle around the cells, so one far away could use all memory."""
-    places = PLACE.findall(xml)
-    rows = max((int(row) for _, row in places), default=0)
-    letters = max({letters for letters, _ in places}, key=lambda x: (len(x), x), default=b"")
+    places = b" ".join(PLACE.findall(xml)) or b"A0"
+    rows = max(map(int, set(places.translate(None, LETTERS).split())))
+    letters = max(set(places.translate(None, DIGITS).split()), key=lambda x: (len(x), x))
     columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
     if re.search(rb"<c\b(?![^<>]*\sr=)", xml):  # A cell with no place follows the one before it.
         tags = _tags(b"row", xml)
@@ -97,7 +99,7 @@ def _check_extent(xml: bytes, reader: Reader) -> None:
 
 def _with_text(xml: bytes, digits: dict[bytes, int], stale: bool, reader: Reader) -> bytes:
     def column(cell: re.Match[bytes]) -> bytes:
-        return place[1] if (place := PLACE.match(cell[0])) else b""
+        return place[1].rstrip(DIGITS) if (place := PLACE.match(cell[0])) else b""
 
     # Where the program saved other values than 0 for a column's formulas, it did calculate them.
     formulas = (cell for cell in CELL.finditer(xml) if cell[2]) if stale else ()
