@@ -14,6 +14,7 @@ import workbench as wb
 from workbench.studies.metrics import METRICS
 from workbench.studies.tradeoff import MOST_TASKS
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")  # It comes with Dask.
 
@@ -29,7 +30,9 @@ def client():
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    # By default Dask gives up a killed worker that takes over 15 seconds to start again.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": PATIENCE})
+    with patient, cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -114,6 +117,7 @@ def tradeoff(**options):
     )
 
 
+@pytest.mark.exhaustive
 def test_the_tradeoff_survives_a_killed_worker(client, tmp_path):
     result, tasks = with_a_worker_killed(client, tmp_path, tradeoff)
     xr.testing.assert_identical(result, tradeoff())
