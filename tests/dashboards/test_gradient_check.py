@@ -52,7 +52,7 @@ def test_presets_get_the_verdict_that_they_speak_of(name, verdict):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("power", [-2.25, *further(-3.0, -1.5, -0.75, 0.0, 0.05, 1.0, 2.0)])
+@pytest.mark.parametrize("power", [-2.25, *further(-3.0, -1.5, -0.75, 0.0, 0.05, 1.0, 1.5)])
 def test_the_box_cox_page_passes_its_own_check(power, dtype, backend):
     view = wb.dashboards.BoxCox(lambda1=power, dtype=dtype, backend=backend)
     assert view._result.check.verdict == "right"
