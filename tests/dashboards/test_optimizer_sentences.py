@@ -271,6 +271,11 @@ def test_the_arrows_point_downhill():
     assert (land.problem.loss([x + dx / 1e3, y + dy / 1e3]) < land.problem.loss([x, y])).all()
 
 
+def test_no_arrow_is_drawn_where_there_is_no_loss():
+    x, *_ = downhill(typed("log(x) + y^2", steps=10).land.surface)
+    assert x.min() > 0
+
+
 def test_the_footnote_names_only_what_is_drawn():
     footnote = shown(problem="quadratic", view="3d", constraint="none", steps=10).footnote
     assert footnote.startswith("(1.50,\N{NO-BREAK SPACE}-0.50) is a minimum")

@@ -30,7 +30,7 @@ def downhill(surface: xr.Dataset, across: int = 14) -> tuple[np.ndarray, ...]:
     x, y = (grid.ravel() for grid in np.meshgrid(sparse.x, sparse.y))
     gradient = sparse.gradient.values.reshape(-1, 2)
     norms = np.hypot(*gradient.T)
-    keep = np.isfinite(norms) & (norms > 0)
+    keep = np.isfinite(sparse.loss.values.ravel()) & np.isfinite(norms) & (norms > 0)
     room = 0.8 * stride * min(np.diff(surface.x)[0], np.diff(surface.y)[0])
     lengths = room * (norms[keep] / norms[keep].max(initial=0)) ** 0.25
     dx, dy = -gradient[keep].T * lengths / norms[keep]

@@ -1,6 +1,7 @@
 """Theory speaks of a bowl around a minimum. A real loss may have its minimum elsewhere than it was
 said to be, a kink or a flat floor there, or no minimum at all."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -56,12 +57,12 @@ def bowl_near(f: Function, guess: Tree) -> Bowl | None:
     except ValueError:  # The Hessian is not finite.
         return None
     given = flatten(guess)
-    level = 1e-6 * np.linalg.norm(slope(given)) + 1e-9 * beta * max(np.linalg.norm(given), 1)
+    level = 1e-6 * np.linalg.norm(slope(given)) + 1e-9 * beta * max(math.hypot(*given), 1)
     if not (beta > 0 and gamma >= -1e-6 * beta and np.linalg.norm(slope(centre)) <= level):
         return None
 
     # In a bowl, the slope is the Hessian times the offset. Look for that, ever closer in.
-    times, size = hessian_times(f, unflatten(centre, guess)), np.linalg.norm(centre)
+    times, size = hessian_times(f, unflatten(centre, guess)), math.hypot(*centre)
     direction = np.random.default_rng(0).uniform(0.5, 1, centre.size)
     expected = times(direction := direction / np.linalg.norm(direction))
     for radius in max(size, 1) / 10.0 ** np.arange(9 if size else 16):
