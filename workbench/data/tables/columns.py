@@ -173,7 +173,7 @@ def _numbers(column: Column, decimal: str, reader: Reader) -> np.ndarray | pd.Se
     if changed is not None:
         reader.note(f"{column.where(changed)}, which a number would change: the column is text.")
         return column.cells.to_pandas()
-    for row in np.flatnonzero(np.isinf(floats)):
+    for row in np.flatnonzero(np.isinf(floats)).tolist():
         if column.cell(row)[-1].isdigit():
             raise ValueError(f"{column.where(row)}, which is too large for a number. Give {keep}.")
     return np.array(plain.cast("int64")) if whole and complete else floats

@@ -62,4 +62,5 @@ def collect(columns: list[pa.Array], lines: np.ndarray, widths: np.ndarray) -> G
     if not filled.any():
         raise ValueError("The file is empty, or skip_rows skips it all. Choose a file with rows.")
     grid = Grid(columns, trimmed, np.arange(len(lines)), lines, widths, filled)
-    return grid if (used := filled.any(axis=1)).all() else grid[used]
+    used = np.flatnonzero(filled.any(axis=1))
+    return grid if len(used) == len(grid) else grid[used]
