@@ -162,7 +162,8 @@ class Dashboard(pn.viewable.Viewer):
 
     def _verdict_line(self, result: Result) -> str:
         report = result.check
-        agreed = f"{result.checked} is within about {report.max_error:.0e} of finite differences."
+        how = f"is within about {report.max_error:.0e} of" if report.max_error else "equals its"
+        agreed = f"{result.checked} {how} finite differences."
         detail = agreed if report.verdict == "right" else report.diagnosis
         return text.verdict_line(report.verdict, f"{detail} {result.ran}")
 

@@ -91,7 +91,7 @@ def obstacle(data: Data) -> str:
     labels = column_named(frame, schema.target)
     found = ", ".join(f"“{label}”" for label in labels.value_counts().index[:5])
     return (
-        f"No row has the class “{schema.classes[counts.argmin()]}”, and a model needs rows of two "
+        f"No row has the class “{schema.classes[int(counts.argmin())]}”, and a model needs rows of two "
         f"classes. The column “{schema.target}” holds {found or 'nothing':.200}. Correct the table, or "
         "the schema's classes."
     )
@@ -138,7 +138,7 @@ def misfits(data: str | Dataset) -> list[str]:
             f"Nothing is learnt from {counted(len(odd), 'row')} whose label is not one of the "
             f"schema's classes, such as “{odd.iloc[0]:.40}”."
         )
-    if empty := [f"“{schema.classes[k]}”" for k in np.flatnonzero(counts == 0)]:
+    if empty := [f"“{schema.classes[k]}”" for k, n in enumerate(counts) if not n]:
         found.append(f"No row has the class {_some(empty)}.")
     for name, values in {schema.target: schema.classes, **schema.categories}.items():
         if both := twins(values, meaning) or merged(column_named(frame, name)):

@@ -170,7 +170,7 @@ def _scores(predictions: np.ndarray, labels: pd.Series, schema: Schema) -> list[
         return []
     words = [
         f"It is right on {right.sum() / scored:.1%} of the {counted(scored, 'row')} with a label, and "
-        f"always answering “{schema.classes[counts.argmax()]}” on {counts.max() / scored:.1%}."
+        f"always answering “{schema.classes[int(counts.argmax())]}” on {counts.max() / scored:.1%}."
     ]
     if len(odd):
         words.append(
