@@ -21,7 +21,6 @@ dependencies:
   - plotly>=6
   - psutil>=6
   - pyarrow>=19
-  - python-calamine>=0.11
   - scikit-learn>=1.6
   - scipy>=1.14
   - statsmodels>=0.14.4
@@ -30,4 +29,5 @@ dependencies:
   # - cupy>=14  # GPU: uncomment this line on a machine with an NVIDIA card.
   - pip
   - pip:
+      - python-calamine>=0.11
       - --editable .

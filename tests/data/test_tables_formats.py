@@ -209,3 +209,10 @@ def test_uploads_stay_in_memory_and_apart(tmp_path, monkeypatch):
     with ThreadPoolExecutor(6) as pool:
         assert [frame.a[0] for frame in pool.map(read_upload, contents)] == list(range(6))
     assert not list(tmp_path.iterdir())
+
+
+def test_damage_that_makes_the_parser_panic_is_a_message():
+    content = bytearray((Path(__file__).parents[1] / "samples" / "orders.xls").read_bytes())
+    content[4731] = 105
+    with pytest.raises(ValueError, match="damaged workbook"):
+        read_upload(bytes(content))

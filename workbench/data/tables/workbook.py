@@ -27,7 +27,11 @@ def read_workbook(content: bytes, reader: Reader) -> tuple[Grid, set[int]]:
         sheet = _choose(calamine.load_workbook(io.BytesIO(content)), reader)
     except calamine.PasswordError:
         raise ValueError("The workbook has a password. Save it without one.") from None
-    except (calamine.CalamineError, OSError) as error:
+    except BaseException as error:
+        # Some damage makes Rust panic, which arrives as no Exception, in a class that has no import.
+        panicked = type(error).__name__ == "PanicException"
+        if not (panicked or isinstance(error, calamine.CalamineError | OSError)):
+            raise
         raise ValueError("The file is a damaged workbook. Save it as xlsx or CSV.") from error
     if content.startswith(XLS):
         reader.note("In .xls, an error is a missing value, and 7 shown as 007 is 7. Prefer xlsx.")
