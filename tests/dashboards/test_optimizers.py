@@ -65,3 +65,17 @@ def test_the_network_tab_prints_its_slices_and_says_how_much_of_the_path_they_ho
     path = names["training"].params.values
     spread = np.linalg.svdvals(path - path[-1]) ** 2
     assert f"holds {spread[:2].sum() / spread.sum():.0%} of its path" in view._result.notice
+
+
+def test_a_formula_alone_is_the_problem_and_has_its_minimum_where_it_is_defined():
+    view = wb.dashboards.Optimizers(f="x^x + y^2")
+    np.testing.assert_allclose(view._result.land.minimum, [np.exp(-1), 0], atol=1e-6)
+    view._open_link({"problem": "saddle", "f": "x^2"})
+    assert view.problem == "saddle"
+    view._open_link({"f": "x^2"})
+    assert view.problem == "typed"
+
+
+def test_a_run_that_climbs_ever_faster_diverges_though_it_is_below_its_start():
+    view = wb.dashboards.Optimizers(f="(x-2)^2 + 3*(y+1)^2", relative_rate=2.05, start="5, -0.999")
+    assert view._result.runs[0].ending == "diverging"

@@ -212,7 +212,7 @@ def test_uploads_stay_in_memory_and_apart(tmp_path, monkeypatch):
 
 
 def test_damage_that_makes_the_parser_panic_is_a_message():
-    content = bytearray((Path(__file__).parents[1] / "samples" / "orders.xls").read_bytes())
+    content = bytearray((SAMPLES / "orders.xls").read_bytes())
     content[4731] = 105
     with pytest.raises(ValueError, match="damaged workbook"):
         read_upload(bytes(content))

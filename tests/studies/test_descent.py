@@ -60,6 +60,32 @@ def test_a_transformation_that_mixes_the_runs_is_named(whole):
         wb.descend(lambda w: w @ w, [1.0, 2.0], whole, 2, runs=3)
 
 
+def test_a_box_has_limits_for_each_parameter_or_else_a_word_says_so():
+    def ends(lower, upper, runs):
+        box = wb.optim.keep_params_in(lambda w: wb.optim.projection_box(w, lower, upper))
+        paths = wb.descend(
+            lambda w: (w[0] - 1) ** 2 + (w[1] + 2) ** 2, [0.0, 0], chain(sgd(0.1), box), runs=runs
+        )
+        return paths.params[:, -1].values.tolist()
+
+    lower, upper = np.array([0, -1]), np.array([0.5, 5])
+    assert ends(lower[:, None], upper[:, None], 2) == [[0.5, -1]] * 2
+    with pytest.warns(RuntimeWarning, match="taken as one for each run"):
+        ends(lower, upper, 2)
+    with pytest.raises(ValueError, match=r"lower\[:, None\]"):
+        ends(lower, upper, 3)
+
+
+def test_a_recipe_that_was_not_called_is_named():
+    with pytest.raises(ValueError, match=r"sgd\(0.1\) has, but it is a function"):
+        wb.descend(square, [1.0], sgd)
+
+
+def test_there_is_no_curvature_where_there_is_no_loss():
+    with pytest.raises(ValueError, match="loss is nan"):
+        wb.curvature(lambda w: w[0] - np.log(w[0]), [-1.0])
+
+
 def square(w):
     return w[0] ** 2
 
@@ -72,14 +98,20 @@ DIVERGING = {
     "onto a plateau": (lambda w: np.tanh(w[0] ** 2), [0.5], sgd(100.0), 20),
     "still below its start": (lambda w: w[0] ** 2 + w[1] ** 2 / 2, [1e-4, 1], sgd(1.05), 40),
     "without a floor": (lambda w: w[0] ** 2 - w[1] ** 2, [1.0, 1.0], sgd(0.1), 100),
+    "slowly, without a floor": (lambda w: -(w[0] ** 2), [1.0], sgd(0.01), 100),
+    "zigzagging off a saddle": (lambda w: w @ w + 3 * w[0] * w[1], [2, 2.2], sgd(0.04, 0.5), 100),
+    "off a cliff": (lambda w: -np.exp(w[0]), [0.0], sgd(0.009), 100),
     "in a constraint": (square, [-1.0], chain(sgd(10.0), keep_params_nonnegative()), 1),
 }
 DECAYED = chain(wb.optim.add_decayed_weights(1), sgd(0.1))
+WALLED = chain(sgd(0.1), wb.optim.keep_params_in(lambda w: wb.optim.projection_box(w, -1, 1)))
 SOUND = {
     "to a far minimum": (lambda w: (w[0] - 5e12) ** 2, [0.0], sgd(0.25), 100),
     "gathering speed": (lambda w: (w[0] - 5e12) ** 2, [0.0], sgd(1e-9, 0.99), 30),
     "warming up": (square, [1.0], sgd(wb.optim.linear_schedule(0, 1e-3, 100)), 30),
     "off a saddle": (wb.problems.saddle().loss, [0, 1e-9], sgd(0.2), 100),
+    "off a peak, with a floor ahead": (lambda w: w[0] ** 4 - w[0] ** 2, [1e-12], sgd(0.1), 100),
+    "off a peak, with a wall ahead": (lambda w: -(w[0] ** 2), [1e-12], WALLED, 100),
     "into a constraint": (lambda w: (w[0] + 1) ** 2, [-1.0], keep_params_nonnegative(), 1),
     "under weight decay": (lambda w: (w[0] - 1) ** 2, [1.0], DECAYED, 50),
     "in rounding": (lambda w: w[0] ** 2 - 0.2 * w[0] + 0.01, [0.1 + 1e-10], sgd(0.3), 5),

@@ -47,6 +47,7 @@ class GradientCheck(Dashboard):
         r"\frac{f(x + h) - f(x - h)}{2h} = f'(x) + \underbrace{\tfrac{1}{6} f'''(x)\,h^2}_{\text{curvature}}"
         r" + \underbrace{O(\epsilon\,f / h)}_{\text{rounding}}"
     )
+    _with_f: ClassVar = {"subject": TYPED}
     _presets: ClassVar = {
         "No step is right for all": Preset(
             "The gradient is right, yet the gap depends on the step: curvature spoils large steps, "

@@ -20,9 +20,10 @@ def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tre
         if isinstance(leaf, MaskedArray):
             refuse_masked(leaf, named_leaves(tree, name)[k][0])
         if not is_float(dtype := dtype_of(leaf)):
+            repair = ".to_numpy(float)" if labels_of(leaf) else ".astype(float)"
             raise ValueError(
                 f"{named_leaves(tree, name)[k][0]} holds {dtype}, but it must hold floats. "
-                "Write 1.0 for 1, or use .astype(float)."
+                f"Write 1.0 for 1, or use {repair}."
             )
     return structure.unflatten(map(function, map(_array, leaves)))
 

@@ -24,6 +24,10 @@ def design_frame(design: Any, y: Any) -> pd.DataFrame:
         return pd.DataFrame(index=range(len(y)))
     if isinstance(design, np.ndarray) and design.dtype.names:
         design = {name: design[name] for name in design.dtype.names}
+    if np.isscalar(design):
+        raise ValueError(
+            f"design must have a row for each of y, but it is {design!r}. For a shift, give lambda2=."
+        )
     frame = pd.DataFrame(masked_as_nan(design))
     if len(frame) != len(y):
         raise ValueError(f"design has {len(frame)} rows, but y has {len(y)}. They must match.")

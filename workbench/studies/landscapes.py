@@ -56,7 +56,7 @@ def landscape(source: str | Problem | Formula) -> Landscape:
         problem, minimum, bowl = _typed(source)
     else:
         problem = getattr(problems, source)() if isinstance(source, str) else source
-        minimum = np.array(problem.minimum, float)
+        minimum = np.array(problem.start if problem.minimum is None else problem.minimum, float)
         if isinstance(source, Problem):  # A user's minimum may be a rough one.
             minimum = minimum_from(problem.loss, minimum, np.ptp(problem.x) / 60)
         bowl = _bowl_at(problem.loss, minimum, np.ptp(problem.x))

@@ -115,6 +115,9 @@ def minimum_from(f: Function, guess: np.ndarray, reach: float) -> np.ndarray | N
     noise, walked = 1e-14 * abs(floor), point - guess
 
     wide, close = rises_around(f, point, reach / 100), rises_around(f, point, reach / 1e5)
+    # Left of 0, x^x exists only on the lines x = −1, −2 and so on, which no run can follow.
+    if wide.size <= 2:
+        return None
     # Around a pole, as of log(x), the loss falls as fast as ever however close one looks.
     if (wide < -noise).any() or close.max(initial=0) > wide.max(initial=0) / 4 + noise:
         return None

@@ -1,6 +1,7 @@
 """Run an optimizer and keep everything that happened, divergence included."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import optree
@@ -14,6 +15,11 @@ from workbench.optim.transformations import GradientTransformation, apply_update
 from workbench.studies.batches import Pointwise
 from workbench.studies.vectors import as_point, flatten, unflatten
 from workbench.tracing.derivatives import Function, value_and_grad
+
+RUN_AXIS = (
+    "With runs, each parameter gains a last axis. Give a projection the other axes (axis=0 for a "
+    "vector, axis=(0, 1) for a matrix), and a box its limits as lower[:, None]."
+)
 
 
 @np.errstate(all="ignore")
@@ -33,7 +39,8 @@ def descend(
 
     ``runs`` makes that many runs, often at the cost of one, along a dimension ``run``. ``f`` still
     takes one point. For the transformation each parameter gains a last axis of that length, so it
-    may hold a value for each run, as in ``scale(-rates)``. Give a projection ``axis=0``.
+    may hold a value for each run, as in ``scale(-rates)``. So give a projection the other axes
+    (``axis=0`` for a vector), and a box's limits a last axis of length 1.
 
     >>> from workbench.optim import scale
     >>> descend(lambda w: w[0] ** 2, [1.0], scale(-0.25), steps=3).params.values.ravel()
@@ -42,6 +49,11 @@ def descend(
     array([False,  True])
     """
     steps, count = check_count("steps", steps, at_least=0), 1
+    if not (hasattr(transformation, "init") and hasattr(transformation, "update")):
+        raise ValueError(
+            f"transformation must have init and update, as wb.optim.sgd(0.1) has, but it is a "
+            f"{type(transformation).__name__}."
+        )
     start, differentiate = as_point(start, "start"), value_and_grad(f)
     if runs is not None:
         count = check_count("runs", runs)
@@ -58,8 +70,12 @@ def descend(
         going &= np.isfinite(losses[:, step]) & np.isfinite(visited[:, step]).all(axis=1)
         if step == steps or not going.any():
             break
-        updates, state = transformation.update(gradient, state, params)
-        params = apply_updates(params, updates)
+        try:
+            updates, state = transformation.update(gradient, state, params)
+            params = apply_updates(params, updates)
+        except ValueError as error:
+            error.add_note(f"Several rates need runs= their number. {RUN_AXIS}")
+            raise
 
     rounding = max(resolution(leaf.dtype) for leaf in optree.tree_leaves(start))
     higher = (
@@ -70,20 +86,17 @@ def descend(
         for idle in _without_gradients(transformation, start, steps):
             forced = to_host(differentiate(idle)[0]).astype(float).reshape(count)
             higher &= _above(losses[:, -1], np.fmax(forced, losses[:, 0]), rounding)
-    if count > 1 and steps and _mixes_runs(transformation, start, count):
-        warnings.warn(
-            f"The transformation treats all {count} runs as one, so each differs from what it "
-            "would be alone. Give a projection axis=0. With clip_by_global_norm or "
-            "apply_if_finite, call descend once for each run.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+    if count > 1 and steps and (doubt := _doubt(transformation, start, count)):
+        warnings.warn(f"{doubt} {RUN_AXIS}", RuntimeWarning, stacklevel=3)
+    faster, climbing = _gathering_speed(visited, losses)
+    if (plunging := going & faster & ~climbing).any():
+        plunging &= _bottomless(differentiate, transformation, start, visited, plunging)
     paths = xr.Dataset(
         {
             "params": (("run", "step", "parameter"), visited),
             "loss": (("run", "step"), losses),
             "gradient_norm": (("run", "step"), norms),
-            "diverged": ("run", ~going | higher | _running_away(visited, losses)),
+            "diverged": ("run", ~going | higher | climbing | plunging),
         },
         {"step": np.arange(steps + 1)},
     )
@@ -104,17 +117,43 @@ def _above(loss: np.ndarray, other: np.ndarray, rounding: float) -> np.ndarray:
     return loss > other + 16 * rounding * abs(other)
 
 
-def _running_away(visited: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """Whether each step of the second half was longer than the one before, with no end in sight."""
+def _gathering_speed(visited: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each step of the second half was longer than the one before, and went uphill too."""
     half = losses.shape[1] // 2
     if half < 5:  # Too few steps to show a trend.
-        return np.zeros(len(losses), bool)
+        return np.zeros(len(losses), bool), np.zeros(len(losses), bool)
     strides, rises = abs(np.diff(visited, axis=1)).max(axis=2), np.diff(losses[:, half:])
     faster = (np.diff(strides[:, half:]) > 0).all(axis=1)
-    climbing = (rises > 0).all(axis=1) & (rises[:, -1] > rises[:, 0])
-    # Momentum and a warm-up gather speed downhill too, but not a hundredfold in half a run.
-    plunging = strides[:, -1] > 100 * strides[:, :half].max(axis=1)
-    return faster & (climbing | plunging)
+    return faster, faster & (rises > 0).all(axis=1) & (rises[:, -1] > rises[:, 0])
+
+
+def _bottomless(
+    differentiate: Function,
+    transformation: GradientTransformation,
+    start: Tree,
+    visited: np.ndarray,
+    asked: np.ndarray,
+) -> np.ndarray:
+    """Whether the loss falls ever more steeply along the last step, however far that is continued.
+
+    Momentum gathers speed downhill too, and so does a run that leaves a saddle, but those have a
+    floor or a constraint ahead.
+    """
+    end, stride = visited[:, -1], np.where(asked[:, None], visited[:, -1] - visited[:, -2], 0)
+    zeros, state = optree.tree_map(np.zeros_like, start), transformation.init(start)
+    floor, drop = to_host(differentiate(unflatten(end.T.ravel(), start))[0]).ravel(), 0.0
+    reach = 1 + abs(end).max(axis=1, keepdims=True)
+    onward, open_ = np.nan_to_num(reach * stride / abs(stride).max(axis=1, keepdims=True)), asked
+    for far in 10.0 ** np.arange(9):
+        there = unflatten((end + far * onward).T.ravel(), start)
+        there = apply_updates(there, transformation.update(zeros, state, there)[0])
+        loss = to_host(differentiate(there)[0]).ravel().astype(float)
+        # Ten times as far down a straight slope is only ten times the drop.
+        open_ = open_ & ((floor - loss > 11 * drop) | (loss == -np.inf) | (drop == np.inf))
+        drop = np.fmax(drop, floor - loss)
+        if not open_.any():
+            break
+    return open_
 
 
 def _without_gradients(
@@ -147,6 +186,27 @@ def _side_by_side(f: Function, start: Tree, count: int) -> tuple[Tree, Function]
         return losses, gradients
 
     return copies, differentiate
+
+
+def _doubt(transformation: GradientTransformation, start: Tree, count: int) -> str:
+    """Why the runs may not be what each would be alone, or ""."""
+    if _mixes_runs(transformation, start, count):
+        return (
+            f"The transformation treats all {count} runs as one, so each differs from what it would "
+            "be alone. With clip_by_global_norm or apply_if_finite, call descend once for each run."
+        )
+    if any(x.shape[-2:] == (count, count) for x in optree.tree_leaves(start)):
+        # With no gradient a rate does nothing, so what parts the runs is a constraint or a decay.
+        zeros, state = optree.tree_map(np.zeros_like, start), transformation.init(start)
+        for far in (-1e4, 1e4):
+            there = optree.tree_map(partial(np.full_like, fill_value=far), start)
+            moves = flatten(transformation.update(zeros, state, there)[0]).reshape(-1, count)
+            if np.ptp(moves, axis=1).max() > 0:
+                return (
+                    f"A constraint or decay has {count} values, which were taken as one for each "
+                    f"run, though a parameter has {count} entries too. If that was meant, add a run."
+                )
+    return ""
 
 
 def _mixes_runs(transformation: GradientTransformation, start: Tree, count: int) -> bool:

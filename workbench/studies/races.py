@@ -131,8 +131,7 @@ def ending(land: Landscape, path: xr.Dataset, constraint: str) -> Ending:
             return "falling"
         if last < len(strides) or strides[-1] > 1.5 * strides[: len(strides) // 2].max():
             return "diverging"
-        if losses[-1] > losses[0]:
-            return "higher"
+        return "higher" if losses[-1] > losses[0] else "diverging"
     near = land.width / 1000
     if strides[-3:].max() > near / 20:
         return "moving"

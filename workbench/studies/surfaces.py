@@ -70,6 +70,9 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
     (10.0, 2.0)
     """
     params = in_float64(params, "params")
+    with np.errstate(all="ignore"):
+        if not np.isfinite(loss := flatten(f(params))).all():
+            raise ValueError(f"The loss is {loss[0]} at these parameters. Choose another point.")
     size, times = flatten(params).size, hessian_times(f, params)
     if size > DENSE_UP_TO:
         beta, gamma = _largest(times, size), 0 - _largest(lambda v: -times(v), size)

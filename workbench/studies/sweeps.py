@@ -56,6 +56,8 @@ def sweep(
     shape = (*map(len, axes.values()), check_count("repeats", repeats))
     if (total := math.prod(shape)) > MOST_POINTS:
         raise ValueError(f"The grid has {total:,} points, and the limit is {MOST_POINTS:,}.")
+    if isinstance(executor, type):
+        raise ValueError(f"executor is a class. Pass an instance, as in {executor.__name__}().")
     takes_rng = _check_signature(fn, axes)
     entropy = np.random.default_rng(rng).integers(2**63, size=2).tolist()
 

@@ -46,6 +46,7 @@ class Optimizers(Dashboard):
     """
 
     _route, _title, _extensions = "optimizers", "Optimizers", ("plotly",)
+    _with_f: ClassVar = {"problem": "typed"}
     _summary = (
         "Race optimizers down a loss surface, with or without a constraint. Raise the learning rate "
         "until descent breaks, just where theory says."

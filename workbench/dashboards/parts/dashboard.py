@@ -59,12 +59,13 @@ class Dashboard(pn.viewable.Viewer):
     _extensions: ClassVar[tuple[str, ...]] = ()  # Panel's, for the scripts that its plots need.
     _presets: ClassVar[Mapping[str, Preset]]
     _table_label: ClassVar[str] = "Data as CSV"
+    _with_f: ClassVar[Mapping[str, str]] = {}  # What a typed ``f`` implies, unless told otherwise.
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         for name in settings:
             check_choice("A setting", name, self._names())
-        self._set(settings)
+        self._set({**self._with_f, **settings} if "f" in settings else settings)
 
         self._result: Result | None = None
         self._choosing = False  # While it is True, changes to settings and controls start nothing.
@@ -213,7 +214,7 @@ class Dashboard(pn.viewable.Viewer):
 
     def _open_link(self, query: Mapping[str, str]) -> None:
         """Take the good settings of a link, and name the bad ones on the page."""
-        refusals = []
+        refusals, query = [], {**self._with_f, **query} if "f" in query else query
         for name in self._names():
             try:
                 if name in query:
