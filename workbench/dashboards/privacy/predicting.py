@@ -75,13 +75,10 @@ class Trial:
         self._predict()
 
     def code(self, releasing: str) -> str:
-        """The tab's printed code. For an uploaded model it releases nothing, and so spends nothing."""
+        """The tab's printed code. To use a model it releases nothing, and so spends nothing."""
         if self._model is None or (self._rows is None and not self._is_upload):
             return releasing
-        lines = [
-            f"{shared.IMPORTS if self._is_upload else releasing}\n",
-            f"model = wb.privacy.load_model({self._name!r})",
-        ]
+        lines = [shared.IMPORTS, "", f"model = wb.privacy.load_model({self._name!r})"]
         if self._rows is None:
             return "\n".join([*lines, "print(model)"])
         lines += [loading(self._rows, "rows"), "predictions = model.predict(rows)"]

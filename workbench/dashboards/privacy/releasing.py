@@ -98,6 +98,7 @@ def compute(v: Values) -> PrivacyResult:
         code=f"""{shared.IMPORTS}
 
 {shared.loading(v.data)}
+# Each run of the next line is one more release, and spends its ε.
 model = wb.privacy.release(frame, schema, {shared.keywords(_order(v).request)})
 predictions = model.predict(frame)  # Keep it with model.save(path), for wb.privacy.load_model(path).
 {check_code}

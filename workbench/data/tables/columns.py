@@ -173,6 +173,8 @@ def _numbers(column: Column, decimal: str, reader: Reader) -> np.ndarray | pd.Se
     if changed is not None:
         reader.note(f"{column.where(changed)}, which a number would change: the column is text.")
         return column.cells.to_pandas()
+    if (code := column.first(r"\+\d{8,}|\d+E\d+|\d+(\.\d+){2,}")) is not None:
+        reader.note(f"{column.where(code)}, read as a number. If it is a code, give {keep}.")
     for row in np.flatnonzero(np.isinf(floats)).tolist():
         if column.cell(row)[-1].isdigit():
             raise ValueError(f"{column.where(row)}, which is too large for a number. Give {keep}.")

@@ -151,6 +151,8 @@ def _check_widths(grid: Grid) -> None:
         repair = "Correct it, put quotes around cells that hold the separator, or give separator"
         if row == 0:
             repair += ". If it is a header, give header=True and names=[...]"
+        elif row < min(10, len(grid) / 2) and grid[:10].cells[row, 0].startswith("#"):
+            repair += f". If the table starts below it, give skip_rows={grid.lines[row]}"
         elif len(grid) - row <= 10:
             repair += f". To leave out the rows from there on, give skip_footer={len(grid) - row}"
         raise ValueError(

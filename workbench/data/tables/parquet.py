@@ -20,6 +20,10 @@ def read_parquet(content: bytes, reader: Reader) -> tuple[pd.DataFrame, pa.Table
         table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ValueError("The Parquet file is damaged or cut short. Save it again.") from error
+    try:
+        table = _as_pandas_had_it(table)
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        raise ValueError("What pandas noted in the file is damaged. Save it again.") from error
     table = table[: max(len(table) - (reader.skip_footer or 0), 0)]
     if not len(table):
         raise ValueError("The table has no rows. Choose another file, or a smaller skip_footer.")
@@ -30,6 +34,8 @@ def read_parquet(content: bytes, reader: Reader) -> tuple[pd.DataFrame, pa.Table
         cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
         if pa.types.is_nested(cells.type):
             raise ValueError(f"Column {name!r} holds a {cells.type} in each cell. Flatten it.")
+        if pa.types.is_duration(cells.type):
+            reader.note(f"The durations in {name!r} are numbers, in the unit {cells.type.unit}.")
         if pa.types.is_floating(cells.type) and name not in reader.text:
             columns[name] = np.array(cells, float)
         else:  # Whole numbers travel as text, so that the rule for long identifiers applies.
@@ -37,7 +43,27 @@ def read_parquet(content: bytes, reader: Reader) -> tuple[pd.DataFrame, pa.Table
             columns[name] = column = Column(name, texts, lines, reader)
             column.decimal = "."
             column.is_text |= not str(cells.type).startswith(("int", "uint", "dec", "dur"))
-    return to_frame(columns, reader)[0], table
+    # Widened for a download, 0.78 in float32 would gain digits that nobody wrote.
+    written = [_as_text(c.combine_chunks()) if c.type == "float" else c for c in table.columns]
+    return to_frame(columns, reader)[0], pa.table(written, table.column_names)
+
+
+def _as_pandas_had_it(table: pa.Table) -> pa.Table:
+    """pandas saves a month as a count, and an index of even steps as no column at all."""
+    noted = table.schema.pandas_metadata or {"columns": [], "index_columns": []}
+    kinds = {column.get("field_name"): str(column["numpy_type"]) for column in noted["columns"]}
+    for i, name in enumerate(table.column_names):
+        if kinds.get(name, "").startswith("period["):
+            counts = table[i].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+            periods = pd.PeriodIndex.from_ordinals(counts, freq=kinds[name][7:-1])
+            spelt = pa.array(np.array(periods.astype(str), object), TEXT, mask=periods.isna())
+            table = table.set_column(i, name, spelt)
+    for index in noted["index_columns"]:
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == len(table):
+                table = table.append_column(str(index["name"]), pa.array(ids, pa.int64()))
+    return table
 
 
 def _measure(source: pa.BufferReader, reader: Reader) -> None:

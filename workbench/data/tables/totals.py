@@ -25,6 +25,8 @@ def check_footer(body: Grid, reader: Reader) -> None:
     """Ask about last rows that are labelled as a total, or hold a lone remark."""
     body = body[-SAMPLE - 10 :]
     count, gaps = 0, body.gaps()
+    if body.cells[-1, 0] == "All" and "All" not in body.cells[:-1, 0]:  # As in pandas' margins.
+        reader.note(f"Row {body.quote(-1)} was kept. If it is a total, give skip_footer=1.")
     for row in range(len(body) - 1, max(len(body) - 11, 0), -1):
         word, *others = filter(None, body.cells[row])
         total = TOTAL.fullmatch(word) and word not in body.cells[:row]
@@ -43,17 +45,19 @@ def check_footer(body: Grid, reader: Reader) -> None:
 
 def check_sums(frame: pd.DataFrame, body: Grid, reader: Reader) -> None:
     """Ask about a last row whose numbers are each the sum of those above, unless by chance."""
-    terms = []
+    terms, exact = [], True
     for column in _numbers(frame):
         if not np.isnan(column[-1]):
             parts = column[:-1][~np.isnan(column[:-1])]
             terms.append(np.count_nonzero(parts))
             with np.errstate(all="ignore"):
-                adds_up = column[-1] and np.isclose(parts.sum(), column[-1], rtol=1e-9, atol=0)
-            if terms[-1] < 3 or not adds_up:
+                gap = abs(parts.sum() / column[-1] - 1)
+            # Cells that were saved as they are shown, rounded, add up only roughly.
+            if terms[-1] < 3 or not gap < 1e-3:
                 return
+            exact &= gap <= 1e-9
     unlabelled = (body.filled[:-1].all(axis=0) & ~body.filled[-1]).any()
-    if len(terms) > 1 or (terms and (terms[0] >= 10 or unlabelled)):
+    if exact and (len(terms) > 1 or (terms and (terms[0] >= 10 or unlabelled))):
         raise _footer_error(body.quote(-1), 1)
     if terms:
         reader.note(f"Row {body.quote(-1)} was kept. If it is a total, give skip_footer=1.")
