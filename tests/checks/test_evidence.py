@@ -91,7 +91,7 @@ def test_an_array_may_be_the_gradient_of_a_list():
 def test_labels_indices_and_sizes_are_skipped_and_named(f, args, gradient, skipped):
     report = wb.check_gradient(f, *args, gradient=gradient)
     assert report.verdict == "right"
-    assert f"Only floats are checked, so not {skipped}." in report.diagnosis
+    assert f"Whole numbers with no slope are not checked: {skipped}." in report.diagnosis
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
@@ -102,6 +102,7 @@ def test_labels_indices_and_sizes_are_skipped_and_named(f, args, gradient, skipp
         (squares, [0] * 100, lambda w: -2 * w),
         (lambda w: w[0] ** 2 * w[1], [0.5, 1], lambda w: np.array([2 * w[0], w[0] ** 2])),
         (lambda w: w**3, 1, lambda w: 3 * w),
+        (lambda A: np.sum(A**3), np.eye(2), lambda A: 3 * A),
         (lambda w: np.sum(np.abs(w)), [0, 0], lambda w: -np.sign(w)),
     ],
 )
@@ -201,3 +202,76 @@ def test_pandas_objects_keep_their_labels_and_their_methods():
     frame = pd.DataFrame({"a": [1.0, 2], "b": [3, 5]})
     wb.assert_gradient(lambda d: d.a @ d.b, frame, gradient=lambda d: d.assign(a=d.b, b=d.a))
     wb.assert_gradient(squares, frame)
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient"),
+    [
+        (lambda x: np.sum(np.maximum(x, 0)), lambda x: 1.0 * (x < 0)),
+        (lambda x: np.sum(np.maximum(x, x / 10)), lambda x: np.where(x < 0, 0.5, 1)),
+    ],
+)
+def test_a_kink_hides_no_mistake_on_either_side(f, gradient):
+    assert wb.check_gradient(f, np.zeros(3), gradient=gradient).verdict == "wrong"
+
+
+def test_a_whole_number_at_its_minimum_is_checked():
+    assert wb.check_gradient(lambda x: (x - 3) ** 2, 3, gradient=lambda x: 2 * (x - 3))
+    report = wb.check_gradient(lambda x, y: x * x + y * y, 1, 0, gradient=lambda x, y: (2 * x, y))
+    assert (report.verdict, str(report.worst)) == ("wrong", "y")
+
+
+@pytest.mark.parametrize(
+    ("f", "args", "gradient"),
+    [
+        (lambda p: np.log(p.clip(0, 1)).sum(), [np.array([0.2, 0.995])], lambda p: 1 / p),
+        (
+            lambda p, t: t @ np.log(p),
+            [np.array([0.2, 0.6]), np.array([0.0, 1])],
+            lambda p, t: (np.where(t == 1, 1 / p, 0), np.log(p)),
+        ),
+        (lambda A: np.linalg.det(A), [np.diag([2.0, 3])], lambda A: np.diag(np.diag(A)[::-1])),
+        (lambda W: squares(W), [SYMMETRIC], lambda W: 2 * W.T),
+    ],
+    ids=["probabilities", "labels", "diagonal", "symmetric"],
+)
+def test_a_formula_that_holds_only_for_points_of_this_kind_passes_with_a_word(f, args, gradient):
+    report = wb.check_gradient(f, *args, gradient=gradient)
+    assert (report.verdict, "but wrong at" in report.diagnosis) == ("right", True)
+
+
+def test_a_gradient_for_symmetric_changes_is_named():
+    report = wb.check_gradient(
+        lambda A: np.log(np.linalg.eigvalsh(A)).sum(), SYMMETRIC, gradient=np.linalg.inv
+    )
+    assert "begin f with (A + A.T) / 2" in report.diagnosis
+
+
+def test_a_slope_too_steep_for_any_step_is_not_blamed():
+    report = wb.check_gradient(lambda x: x / max(abs(x), 1e-14), 0.0, gradient=1e14)
+    assert report.verdict == "inconclusive"
+    assert wb.check_gradient(lambda x: np.tanh(1e4 * x), 0.0, gradient=2e4).verdict == "wrong"
+
+
+@pytest.mark.parametrize("size", [5, 8])
+def test_a_tie_in_float32_has_its_subgradients(size):
+    x = np.ones(size, np.float32)
+    assert wb.check_gradient(np.max, x).verdict == "kink"
+    assert wb.check_gradient(lambda x: np.sort(x)[3], x, gradient=x / size).verdict == "kink"
+
+
+def test_a_loss_beside_its_gradient_is_named():
+    with pytest.raises(ValueError, match="and nothing else"):
+        wb.check_gradient(squares, np.ones(2), gradient=lambda w: (squares(w), 2 * w))
+
+
+def test_a_gradient_that_sees_stored_arrays_is_told_to_pass_values():
+    w = np.array([0.3, -0.6])
+    kept = 2 * w
+
+    def gradient(x):
+        return kept + 0 * x
+
+    assert "pass its values" in wb.check_gradient(squares, w, gradient=gradient).diagnosis
+    assert wb.check_gradient(squares, w, gradient=gradient(w))
+    assert "values" not in wb.check_gradient(squares, 0.0, gradient=lambda x: -x).diagnosis

@@ -209,3 +209,14 @@ def test_random_numbers_that_follow_the_dtype_are_no_bug(jax, key):
     x = jax.numpy.array([0.3, -1.2, 0.8])
     assert wb.check_gradient(f, x).verdict == "right"
     assert wb.check_gradient(f, x, gradient=lambda x: 1.05 * jax.grad(f)(x)).verdict == "wrong"
+
+
+def test_a_mask_from_a_fixed_key_does_not_blame_the_gradients_values():
+    jax = pytest.importorskip("jax")
+
+    def f(x):
+        return (x**2 * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape)).sum()
+
+    x = jax.numpy.arange(1.0, 9)
+    assert wb.check_gradient(f, x, gradient=jax.grad(f)(x)).verdict == "inconclusive"
+    assert wb.check_gradient(f, x, gradient=2 * jax.grad(f)(x)).verdict == "wrong"

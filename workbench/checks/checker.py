@@ -83,11 +83,14 @@ def _notes(overall: Finding, objective: Objective) -> list[str]:
     if not objective.wide:
         notes.append("f refused float64, so the differences were taken in its own precision.")
     if overall and subject.skipped:
-        notes.append(f"Only floats are checked, so not {_listed(subject.skipped)}.")
+        notes.append(
+            f"Whole numbers with no slope are not checked: {_listed(subject.skipped)}. "
+            "For a weight, write 0.0 for 0."
+        )
     if overall and subject.held:
         notes.append(f"Only arguments are checked, so not the object's {_listed(subject.held)}.")
     return notes
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + (f" or {len(names) - 4} more" if len(names) > 4 else "")
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

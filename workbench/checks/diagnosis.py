@@ -17,6 +17,10 @@ def wrong_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> F
     return Finding("wrong", words, max_error=np.inf)
 
 
+def _mirror(index: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    return index and (*index[:-2], index[-1], index[-2])
+
+
 def pattern(
     evidence: Sequence[tuple[Leaf, Finding]], batch_sizes: Collection[int], cotangent: float
 ) -> str:
@@ -65,6 +69,14 @@ def pattern(
         swapped = [at.analytic.reshape(at.shape).mT[e.index] for at, e in compared]
         if explains(np.array(swapped)):
             return f"{subject} is transposed."
+        slopes = {(id(at), e.index): e.numeric for at, e in compared}
+        mirrored = np.array([slopes.get((id(at), _mirror(e.index)), np.nan) for at, e in compared])
+        known = ~np.isnan(mirrored)
+        if known.sum() > 3 and explains(np.where(known, claimed + (true - mirrored) / 2, true)):
+            return (
+                f"{subject} holds only for symmetric changes, as if f read both triangles. To check "
+                f"that, begin f with ({leaf.name} + {leaf.name}.T) / 2."
+            )
 
     # Any one number is some multiple of another, so a fitted pattern needs two that differ.
     sizes = np.abs([e.numeric for e in wrong])
@@ -83,7 +95,7 @@ def pattern(
         whole = round(fitted) if fits(round(fitted)) and not fits(round(fitted) + 0.5) else None
         if cotangent != 1 and explains(claimed * cotangent, 2):
             return f"{subject} ignores its incoming gradient, which the pullback must multiply by."
-        if varied or whole:
+        if (varied or whole) and fitted > 1 + 1e-6:
             size = "large" if abs(factor) > 1 else "small"
             words = f"{subject} is too {size} by a factor of {whole or times:.7g}"
             if whole != 1 and whole in batch_sizes:

@@ -16,18 +16,29 @@ from workbench.checks.differences import RELATIVE_STEPS, scales_of
 from workbench.checks.objective import largest
 from workbench.checks.probing import along
 from workbench.checks.report import Finding
+from workbench.checks.subject import arrays_seen_by
 
-NUDGE = 1 / 64
+NEAR, FAR = 1 / 64, 1 / 4
 # The user did not choose these points, so a formula may lose half of its digits there unblamed.
 SLACK = 1e-8
 
 
-def nearby(here: Comparison) -> Comparison | None:
-    """A point about 1% away. Each entry keeps its sign, and goes outwards if f lets it."""
+def far(here: Comparison) -> Comparison | None:
+    """A point about a fifth further out, which keeps nothing but each entry's sign."""
     x = here.flat
-    amounts = NUDGE * here.rng.uniform(0.5, 1, x.size)
-    outwards = x + np.where(x < 0, -amounts, amounts) * np.maximum(np.abs(x), 1)
-    return _at(here, outwards) or _at(here, x * (1 - amounts))
+    amounts = FAR * here.rng.uniform(0.5, 1, x.size) * np.maximum(np.abs(x), 1)
+    return _at(here, x + np.where(x < 0, -amounts, amounts), alike=False)
+
+
+def nearby(here: Comparison, side: int = 1) -> Comparison | None:
+    """A point of the same kind about 1% inwards, with zeros made positive. Or the other ``side``."""
+    x = here.flat
+    moves = NEAR * here.rng.uniform(0.5, 1, x.size) * np.where(x == 0, 1, -x)
+    # Beside other arrays, one of zeros and ones is a mask or labels.
+    for part in here.parts if len(here.parts) > 1 else ():
+        if np.array_equal(np.unique(x[part]), (0, 1)):
+            moves[part] = 0
+    return _at(here, x + side * moves) or (None if side < 0 else _at(here, x + np.abs(moves)))
 
 
 def gentler(here: Comparison) -> Comparison | None:
@@ -36,12 +47,14 @@ def gentler(here: Comparison) -> Comparison | None:
     return _at(here, shrunk * here.rng.uniform(0.9, 1, shrunk.size))
 
 
-def _at(here: Comparison, flat: np.ndarray) -> Comparison | None:
+def _at(here: Comparison, flat: np.ndarray, *, alike: bool = True) -> Comparison | None:
     wide = here.objective.wide and (here.precise is not here.native or here.coarsest == np.float64)
-    point = [
-        _of_its_kind(flat[part].reshape(x.shape), x).astype(np.float64 if wide else x.dtype)
-        for part, x in zip(here.parts, here.point, strict=True)
-    ]
+    point = []
+    for part, x in zip(here.parts, here.point, strict=True):
+        moved = flat[part].reshape(x.shape)
+        point.append(
+            (_of_its_kind(moved, x) if alike else moved).astype(float if wide else x.dtype)
+        )
     try:
         there = Comparison(here.objective, point, here.rng, wide=wide).claim()
     except Exception:
@@ -57,12 +70,14 @@ def _of_its_kind(moved: np.ndarray, given: np.ndarray) -> np.ndarray:
         return moved
     near, given = 8 * resolution(given.dtype), given.astype(np.float64)
     if given.ndim > 1 and given.shape[-2] == given.shape[-1] and np.ptp(given) > 0:
+        cuts = [cut for cut in (np.tril, np.triu) if (cut(given) == given).all()]
+        for cut in cuts:
+            moved = cut(moved)
+        # The rows of an identity are unit vectors too, but then it could not move at all.
+        if len(cuts) == 2:
+            return moved
         if largest(given - given.mT) <= near * largest(given):
             moved = (moved + moved.mT) / 2
-        else:
-            moved = next(
-                (cut(moved) for cut in (np.tril, np.triu) if (cut(given) == given).all()), moved
-            )
     for power in (1, 2) if given.min() >= 0 else (2,):
         if largest(np.linalg.norm(given, power, axis=-1) - 1) <= near:
             return moved / np.linalg.norm(moved, power, axis=-1, keepdims=True)
@@ -77,13 +92,18 @@ def agrees(there: Comparison) -> bool:
     return along(there.whole(), np.arange(size), direction, RELATIVE_STEPS[1:9]).verdict == "right"
 
 
+def place(there: Comparison, names: Sequence[str]) -> str:
+    if there.flat.size > 4:
+        return "another point"
+    values = (np.array2string(x, precision=4, separator=", ") for x in there.point)
+    return " ".join(", ".join(f"{k} = {x}" for k, x in zip(names, values, strict=True)).split())
+
+
 def faults(there: Comparison, names: Sequence[str]) -> dict[str, Finding]:
     """The arrays whose gradient is wrong there, with words that say where that is."""
-    where = "another point"
-    if there.flat.size <= 4:
-        values = (np.array2string(x, precision=4, separator=", ") for x in there.point)
-        where = ", ".join(f"{name} = {x}" for name, x in zip(names, values, strict=True))
-    words = f"This is at {' '.join(where.split())}: the given point hides the mistake."
+    words = f"This is at {place(there, names)}: the given point hides the mistake."
+    if arrays_seen_by(there.objective.gradient):
+        words += " If the gradient uses results stored at the given point, pass its values instead."
     return {
         name: replace(finding, diagnosis=f"{finding.diagnosis} {words}")
         for name, finding in there.findings(names).items()

@@ -105,9 +105,20 @@ class Inquiry:
         return findings
 
     def _nearby(self, findings: Findings) -> Findings:
+        """A formula may be meant only for points like the given one, so those alone can blame it."""
         here = self.here
+        if (far := elsewhere.far(here) if self.travels else None) and elsewhere.agrees(far):
+            return findings
         if self.travels and (there := elsewhere.nearby(here)):
-            return findings if elsewhere.agrees(there) else self._heard(there, findings)
+            if not elsewhere.agrees(there):
+                return self._heard(there, findings)
+            if far and self._faults(far, findings):
+                self.notes.append(
+                    "It is right close to this point, but wrong at "
+                    f"{elsewhere.place(far, self.names)}. That is a mistake, unless f is meant only "
+                    "for points of this kind, such as probabilities or symmetric matrices."
+                )
+            return findings
         if here.stationary or np.isin(here.flat, (0, 1)).any():
             self.notes.append(
                 "Only this point was checked, and a 0, a 1 or a minimum can hide a mistake. "
@@ -117,16 +128,32 @@ class Inquiry:
 
     def _off_the_kink(self, findings: Findings) -> Findings:
         """A kink forgives much. But a constant, as in "0 for a ReLU at 0", is meant for it alone."""
-        there = elsewhere.nearby(self.here)
-        if there is None or elsewhere.agrees(there):
+        sides = list(filter(None, (elsewhere.nearby(self.here, side) for side in (1, -1))))
+        there = next((side for side in sides if not elsewhere.agrees(side)), None)
+        if there is None:
             return findings
-        both = zip(self.names, self.here.precise, there.precise, strict=True)
-        return self._heard(there, findings, but=[name for name, a, b in both if (a == b).all()])
+        constant = [
+            name
+            for k, name in enumerate(self.names)
+            if all((side.precise[k] == self.here.precise[k]).all() for side in sides)
+        ]
+        if self._faults(there, findings).keys() & constant:
+            self.notes.append(
+                "But it is the same on both sides, so it is wrong just beside the kink."
+            )
+        return self._heard(there, findings, but=constant)
+
+    def _faults(self, there: Comparison, findings: Findings) -> Findings:
+        """The mistakes that show at another point, unless its rounding explains them."""
+        faults = elsewhere.faults(there, self.names)
+        return (
+            {} if faults and _lost_in_rounding(there, findings | faults, _noise(there)) else faults
+        )
 
     def _heard(self, there: Comparison, findings: Findings, but: Sequence[str] = ()) -> Findings:
         """The findings, with any mistake that shows at another point."""
-        faults = {k: f for k, f in elsewhere.faults(there, self.names).items() if k not in but}
-        if not faults or _lost_in_rounding(there, findings | faults, _noise(there)):
+        faults = {k: f for k, f in self._faults(there, findings).items() if k not in but}
+        if not faults:
             return findings
         if not self._repeats():
             return self._unsettled(RANDOM)
@@ -154,7 +181,7 @@ class Inquiry:
             # Far more than rounding: in float64 it is another function.
             if drift > np.sqrt(own.eps) * (np.abs(here.centre).sum() + here.bend) / 64:
                 again = own.claim().findings(self.names)
-                if gravest(again.values()) and _overrules(again, findings):
+                if _verdict(again) != "wrong" and _overrules(again, findings):
                     self.here = own
                     self.notes.append(
                         "f gives another value in float64, as when it draws random numbers in its "

@@ -1,7 +1,8 @@
 """Which whole numbers are weights: the 0 in {"w": 1.5, "b": 0} is one, but not that in axis=0.
 
-An integer is taken for a weight if a hand-written gradient gives it a slope other than 0, or if it
-stands in a list of floats. Even then f must take a float for it, as it would not for an index.
+An integer is taken for a weight if a hand-written gradient gives it a slope other than 0, there or one
+further on, or if it stands in a list of floats. Even then f must take a float for it, as it would
+not for an index.
 """
 
 import contextlib
@@ -44,7 +45,7 @@ def with_weights_as_floats(
         leaves, structure = optree.tree_flatten(tuple(args[i] for i in chosen))
         for slopes in readings(given, structure):
             if all(_fits(engine, x, g) for x, g in zip(leaves, slopes, strict=True)):
-                found = _converted(engine, f, args, chosen, slopes)
+                found = _converted(engine, f, args, chosen, slopes, gradient)
                 if any(map(engine.has_gradient, optree.tree_leaves([found[i] for i in chosen]))):
                     return found, chosen
     return args, choices[0]
@@ -57,24 +58,41 @@ def _fits(engine: Engine, x: Any, slope: Any) -> bool:
 
 
 def _converted(
-    engine: Engine, f: Function, args: Sequence[Tree], chosen: list[int], slopes: Sequence[Any]
+    engine: Engine,
+    f: Function,
+    args: Sequence[Tree],
+    chosen: list[int],
+    slopes: Sequence[Any],
+    gradient: Any,
 ) -> Sequence[Tree]:
     trees = tuple(args[i] for i in chosen)
     leaves, structure = optree.tree_flatten(trees)
     among_floats = optree.tree_leaves(
         optree.tree_map(lambda x: _is_vector(x) and [True] * len(x), trees, is_leaf=_is_vector)
     )
-    for k, (x, slope) in enumerate(zip(leaves, slopes, strict=True)):
+
+    def replaced(k: int, x: Any) -> list[Tree]:
+        placed = dict(
+            zip(chosen, structure.unflatten([*leaves[:k], x, *leaves[k + 1 :]]), strict=True)
+        )
+        return [placed.get(i, tree) for i, tree in enumerate(args)]
+
+    def has_slope(k: int, x: Any) -> bool:
+        if engine.to_numpy(unwrapped(slopes[k], x)).any():
+            return True
+        # It may be at its minimum.
+        given = gradient(*_copied(engine, replaced(k, x + 1)))
+        return bool(engine.to_numpy(unwrapped(next(readings(given, structure))[k], x)).any())
+
+    for k, x in enumerate(leaves):
         # An error means that this is no weight.
         with contextlib.suppress(Exception):
             if engine.has_gradient(x):
                 continue
-            if engine.to_numpy(unwrapped(slope, x)).any() or among_floats[k]:
-                tried = [*leaves[:k], _as_floats(engine, x), *leaves[k + 1 :]]
-                placed = dict(zip(chosen, structure.unflatten(tried), strict=True))
-                changed = [placed.get(i, tree) for i, tree in enumerate(args)]
+            if among_floats[k] or has_slope(k, x):
+                changed = replaced(k, weight := _as_floats(engine, x))
                 f(*_copied(engine, changed))
-                leaves, args = tried, changed
+                leaves[k], args = weight, changed
     return args
 
 

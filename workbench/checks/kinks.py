@@ -63,7 +63,9 @@ def reviewed(
     if not kinked or gravest(findings.values()).verdict == "wrong":
         return findings
     for moved, direction in _directions(whole, kinked, rng):
-        entry = along(whole, moved, direction).entries[0]
+        # Tied entries have equal slopes, whose roundings add up instead of cancelling.
+        forgiving = replace(whole, allowance=whole.allowance * np.sqrt(len(moved)))
+        entry = along(forgiving, moved, direction).entries[0]
         if entry.verdict == "wrong" and _outside(whole, moved, direction, entry, rng) > ROOM:
             named = [kinked[i] for i in moved if i in kinked]
             owner = named[0].argument
@@ -101,7 +103,9 @@ def _outside(
     step[moved] = direction * (size := radius**1.3 * scales[moved].max())
     low, high = entry.numeric - entry.kink, entry.numeric + entry.kink
     slopes, rounding = [low, high], 0.0
-    for _ in range(CLOSE_POINTS):
+    # Of n equal entries, each is the median at only one close point in n.
+    tied = np.sum(whole.point == whole.point[moved[0]])
+    for _ in range(max(CLOSE_POINTS, 12 * tied) if tied <= 32 else CLOSE_POINTS):
         close = whole.point + radius * scales * rng.normal(size=len(scales))
         (before, lost), (after, _) = whole.change(close), whole.change(close + step)
         if np.isfinite(after - before):

@@ -30,7 +30,8 @@ class Objective:
         self.scalar = len(shapes) == 1 and np.prod(shapes[0]) == 1
         if not shapes or (gradient is not None and not self.scalar):
             raise ValueError(
-                f"f must return one number, but it returned shapes {shapes}. Return their np.sum."
+                f"f must return one number, but it returned shapes {shapes}. Return their np.sum, "
+                "or of a loss and other results, only the loss."
             )
         # Signed and of like size. Even one number gets a weight, or a pullback could ignore it unseen.
         self._weights = [

@@ -25,7 +25,7 @@ class Subject:
     def __init__(
         self, engine: Engine, f: Any, args: Sequence[Tree], argnums: Argnums | None, gradient: Any
     ) -> None:
-        self.engine, self.batch_sizes = engine, _batch_sizes(f, args)
+        self.engine, self.batch_sizes = engine, {x.shape[0] for x in arrays_seen_by(f, args)}
         # model.forward stands for its module, unless a hand-written gradient says what is meant.
         owner = getattr(f, "__self__", f)
         module = owner if gradient is None else f
@@ -116,12 +116,12 @@ class Subject:
         """The user's gradient, as a function or as values, in the order of ``point``."""
         given = self._call(gradient, arrays, wide) if callable(gradient) else gradient
         for found in readings(given, self._structure):
-            if not any(found[k] is None for k in self._checked):
+            if not any(found[k] is None or _is_ragged(found[k]) for k in self._checked):
                 return [unwrapped(found[k], self._leaves[k]) for k in self._checked]
         raise ValueError(
             f"gradient must give one gradient for each checked argument ({', '.join(self._labels)}), "
-            "in a tuple if there are several, each with its argument's structure. To check fewer, "
-            "pass argnums."
+            "and nothing else, in a tuple if there are several, each with its argument's structure: "
+            f"{', '.join(self.names):.200}. To check fewer arguments, pass argnums."
         )
 
 
@@ -133,6 +133,11 @@ def blaming(culprit: str) -> Iterator[None]:
     except Exception as error:
         error.add_note(f"{culprit} raised this at the given point, so nothing could be checked.")
         raise
+
+
+def _is_ragged(x: Any) -> bool:
+    """Whether this is several things, such as a loss and its gradient."""
+    return isinstance(x, tuple) and len({tuple(getattr(item, "shape", ())) for item in x}) > 1
 
 
 def _argument_names(f: Function, count: int) -> list[str]:
@@ -157,11 +162,11 @@ def _held_by(engine: Engine, owner: Any) -> list[str]:
     ]
 
 
-def _batch_sizes(f: Function, args: Sequence[Tree]) -> set[int]:
-    """The first size of each array that f is given or refers to."""
+def arrays_seen_by(f: Any, args: Sequence[Tree] = ()) -> list[Array]:
+    """The arrays that f is given or refers to."""
     seen = list(args)
     with contextlib.suppress(TypeError, ValueError):  # Only a Python function has variables.
         variables = inspect.getclosurevars(f)
         seen += [*variables.nonlocals.values(), *variables.globals.values()]
-    shapes = [getattr(x, "shape", None) for x in optree.tree_leaves(seen)]
-    return {shape[0] for shape in shapes if isinstance(shape, tuple) and shape}
+    leaves = optree.tree_leaves(seen)
+    return [x for x in leaves if isinstance(getattr(x, "shape", None), tuple) and x.shape]

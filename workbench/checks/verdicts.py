@@ -49,7 +49,7 @@ def _compare(samples: Samples, slope: Slope, claim: Claim) -> Verdict:
         return "inconclusive"
     # NaN lands here too.
     if not abs(claim.value - slope.value) <= claim.tolerance(slope) + slope.kink:
-        return "wrong"
+        return "inconclusive" if _steeper_than_the_steps(samples, claim) else "wrong"
     if slope.kink:
         return "kink"
     # At a minimum the slope is 0, so the stakes are the slopes nearby, where the steps reached.
@@ -57,3 +57,11 @@ def _compare(samples: Samples, slope: Slope, claim: Claim) -> Verdict:
     widest = nearby[:, np.isfinite(nearby).all(axis=0)][:, 0]
     stakes = max(abs(claim.value), abs(slope.value), *widest, claim.negligible)
     return "right" if stakes == 0 or SAFETY * slope.error <= BLURRED * stakes else "inconclusive"
+
+
+def _steeper_than_the_steps(samples: Samples, claim: Claim) -> bool:
+    """Whether each smaller step gives over twice the slope, and even the last is short of the claim."""
+    last = samples.central[-5:] / claim.value
+    return len(last) == 5 and bool(
+        last[0] > 0 and (last[1:] > 2 * last[:-1]).all() and last[-1] < 1
+    )
