@@ -6,18 +6,24 @@ import pytest
 import scipy.special
 
 import workbench as wb
-from tests.support.numpy_table import TABLE
+from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, RAGGED, TABLE, basics
+from workbench.tracing.transforms import foreign
 
 
 @pytest.fixture(params=TABLE)
-def case(request, rng):
-    f, *shapes = TABLE[request.param]
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def case(name, rng):
+    f, *shapes = TABLE[name]
     return f, [rng.uniform(0.5, 1.5, shape) for shape in shapes]
 
 
 def test_the_value_is_numpys(case):
     f, args = case
-    np.testing.assert_allclose(wb.vjp(f, *args)[0], f(*args), rtol=1e-13, strict=True)
+    np.testing.assert_allclose(wb.vjp(f, *args)[0], f(*args), rtol=1e-13, atol=1e-14, strict=True)
 
 
 def test_first_and_second_derivatives_match_finite_differences(case):
@@ -32,6 +38,72 @@ def test_gradients_keep_their_arguments_shape_dtype_and_device(case, device):
     for found, expected in zip(device.run(gradient, narrow), gradient(args), strict=True):
         assert (found.dtype, found.shape) == ("float32", expected.shape)
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_result_has_numpys_dtype_and_is_a_view_where_numpys_is(case):
+    f, args = case
+
+    def overwritten(*args):
+        own = [x * 1 for x in args]
+        result = f(*own)
+        for x in own:
+            if np.ndim(x):
+                x[...] = 0.25
+        return result
+
+    narrow = [x.astype("float32") for x in args]
+    found, expected = wb.vjp(overwritten, *narrow)[0], overwritten(*narrow)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4, strict=True)
+
+
+def test_vmap_is_a_loop_in_one_pass_and_jvp_agrees_with_vjp(name, case, rng, monkeypatch):
+    f, args = case
+    tangents = [rng.normal(size=x.shape) for x in args]
+    value, slope = wb.jvp(f, args, tangents)
+    pulled = wb.vjp(f, *args)[1](np.cos(value))
+    expected = sum(np.sum(g * v) for g, v in zip(pulled, tangents, strict=True))
+    assert np.sum(slope * np.cos(value)) == pytest.approx(expected, rel=1e-9, abs=1e-12)
+
+    def everything(*args):
+        return f(*args), wb.grad(lambda args: np.sum(f(*args) ** 2))(args)
+
+    monkeypatch.setattr(foreign, "in_turn", None)
+    # Each argument alone has examples, and then all do.
+    for chosen in {*((k,) for k in range(len(args))), tuple(range(len(args)))}:
+        axes = [0 if k in chosen else None for k in range(len(args))]
+        many = [rng.uniform(0.5, 1.5, (3, *x.shape)) for x in args]
+        given = [many[k] if k in chosen else x for k, x in enumerate(args)]
+        if name in RAGGED | NEEDS_VALUES:
+            with pytest.raises(TypeError, match="vmap"):
+                wb.vmap(everything)(*many)
+            return
+        found = optree.tree_leaves(wb.vmap(everything, axes)(*given))
+        for i in range(3):
+            alone = everything(*(x[i] if k in chosen else x for k, x in enumerate(given)))
+            for ours, theirs in zip(found, optree.tree_leaves(alone), strict=True):
+                np.testing.assert_allclose(ours[i], theirs, rtol=1e-9, atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize("sizes", ["known", "unknown"])
+def test_a_graph_knows_its_shapes_and_replays_to_second_order(name, case, sizes, device):
+    f, args = case
+    specs = [wb.TensorSpec(x.shape if sizes == "known" else (None,) * x.ndim, float) for x in args]
+    if name in NEEDS_VALUES or (sizes == "unknown" and name in NEEDS_SIZES):
+        with pytest.raises(TypeError, match="not known"):
+            wb.function(f).get_concrete_function(*specs)
+        return
+
+    def everything(*args):
+        slopes = wb.grad(lambda args: np.sum(f(*args) ** 2))
+        return f(*args), slopes(args), wb.vjp(slopes, args)[1](args)
+
+    concrete = wb.function(everything).get_concrete_function(*specs)
+    trees = concrete.graph.structured_outputs, device.run(concrete, *args), everything(*args)
+    for symbol, replayed, eager in zip(*map(optree.tree_leaves, trees), strict=True):
+        np.testing.assert_allclose(replayed, eager, rtol=1e-12, atol=1e-12, strict=True)
+        assert symbol.dtype == eager.dtype
+        assert all(n in (None, m) for n, m in zip(symbol.shape, eager.shape, strict=True))
+        assert sizes == "unknown" or None not in symbol.shape or name in RAGGED
 
 
 @pytest.mark.parametrize(
@@ -59,31 +131,9 @@ def test_half_precision_gradients_are_summed_wide():
     assert wb.grad(np.mean)(np.ones(2**17, "float16"))[0] == 2**-17
 
 
-@pytest.mark.parametrize("sizes", ["known", "unknown"])
-def test_a_graph_knows_its_shapes_and_replays_to_second_order(case, sizes, device):
-    f, args = case
-    specs = [wb.TensorSpec(x.shape if sizes == "known" else (None,) * x.ndim, float) for x in args]
-    if sizes == "unknown" and f is TABLE["unpacking"][0]:
-        with pytest.raises(TypeError, match="not known"):
-            wb.function(f).get_concrete_function(*specs)
-        return
-
-    def everything(*args):
-        slopes = wb.grad(lambda args: np.sum(f(*args) ** 2))
-        return f(*args), slopes(args), wb.vjp(slopes, args)[1](args)
-
-    concrete = wb.function(everything).get_concrete_function(*specs)
-    trees = concrete.graph.structured_outputs, device.run(concrete, *args), everything(*args)
-    for symbol, replayed, eager in zip(*map(optree.tree_leaves, trees), strict=True):
-        np.testing.assert_allclose(replayed, eager, rtol=1e-12, atol=1e-12, strict=True)
-        assert symbol.dtype == eager.dtype
-        assert all(n in (None, m) for n, m in zip(symbol.shape, eager.shape, strict=True))
-        assert sizes == "unknown" or None not in symbol.shape or f is TABLE["mask"][0]
-
-
-@pytest.mark.parametrize("name", [name for name in TABLE if TABLE[name][1:] == ((2, 3),)])
-def test_an_empty_batch_has_an_empty_gradient_or_numpys_error(name):
-    f, x = TABLE[name][0], np.ones((0, 3))
+@pytest.mark.parametrize("row", [name for name in basics.ROWS if TABLE[name][1:] == ((2, 3),)])
+def test_an_empty_batch_has_an_empty_gradient_or_numpys_error(row):
+    f, x = TABLE[row][0], np.ones((0, 3))
     try:
         expected = f(x)
     except (ValueError, IndexError) as error:

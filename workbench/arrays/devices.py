@@ -21,6 +21,11 @@ def on_gpu(x: object) -> bool:
     return hasattr(x, "__cuda_array_interface__")
 
 
+def is_array(x: object) -> bool:
+    """Whether ``x`` is a NumPy or CUDA array, and so has memory that can be written to."""
+    return isinstance(x, np.ndarray) or on_gpu(x)
+
+
 def to_host(x: Array) -> np.ndarray:
     """``x`` as a NumPy array, copied from the GPU if it is there. A masked entry is NaN."""
     return np.asarray(x.get() if on_gpu(x) else masked_as_nan(x))

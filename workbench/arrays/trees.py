@@ -1,10 +1,80 @@
-"""Parameters come in trees: tuples, lists, dicts and named tuples with arrays at the leaves."""
+"""Parameters come in trees: tuples, lists, dicts and dataclasses with arrays at the leaves.
 
+These are optree's functions, with each dataclass made a node when it is first met. A field that
+holds text, a count or a function is a setting: it is no leaf, and is carried along as it is.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from enum import Enum
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import optree
 
 Tree: TypeAlias = Any
+
+_NAMESPACE = "workbench"
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_setting, value))
+    is_function = callable(value) and not dataclasses.is_dataclass(value)
+    return is_function or isinstance(value, str | int | Enum)
+
+
+def _take_apart(instance: Any) -> tuple[list[Any], Any, list[str]]:
+    fields = dataclasses.fields(instance)
+    floats = {field.name for field in fields if field.type in (float, "float")}
+    held = {f.name: getattr(instance, f.name) for f in fields if hasattr(instance, f.name)}
+    held |= getattr(instance, "__dict__", {})
+    settings = {k: v for k, v in held.items() if k not in floats and _is_setting(v)}
+    names = [name for name in held if name not in settings]
+    return [held[name] for name in names], (tuple(names), tuple(settings.items())), names
+
+
+def _put_together(kind: type, parts: Any, children: Any) -> Any:
+    """Without ``__init__``, whose checks would refuse a gradient, such as a negative scale."""
+    (names, settings), instance = parts, object.__new__(kind)
+    for name, value in (*zip(names, children, strict=True), *settings):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+@cache
+def _meet(kind: type) -> None:
+    ours = kind.__module__.startswith("workbench.")
+    if dataclasses.is_dataclass(kind) and not ours:
+        # Another thread may have been first.
+        with contextlib.suppress(ValueError):
+            optree.register_pytree_node(
+                kind,
+                _take_apart,
+                partial(_put_together, kind),
+                path_entry_type=optree.GetAttrEntry,
+                namespace=_NAMESPACE,
+            )
+
+
+def _with_dataclasses(function: Callable[..., Any]) -> Callable[..., Any]:
+    def extended(*args: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
+        def stops_at(node: Any) -> bool:
+            _meet(type(node))  # type: ignore[arg-type]
+            return is_leaf is not None and is_leaf(node)
+
+        return function(*args, is_leaf=stops_at, namespace=_NAMESPACE)
+
+    return extended
+
+
+tree_flatten = _with_dataclasses(optree.tree_flatten)
+tree_flatten_with_path = _with_dataclasses(optree.tree_flatten_with_path)
+tree_is_leaf = _with_dataclasses(optree.tree_is_leaf)
+tree_leaves = _with_dataclasses(optree.tree_leaves)
+tree_map = _with_dataclasses(optree.tree_map)
+tree_structure = _with_dataclasses(optree.tree_structure)
 
 
 def named_leaves(tree: Tree, name: str) -> list[tuple[str, Any]]:
@@ -13,5 +83,5 @@ def named_leaves(tree: Tree, name: str) -> list[tuple[str, Any]]:
     >>> named_leaves({"w": [1.0, 2.0]}, "params")
     [("params['w'][0]", 1.0), ("params['w'][1]", 2.0)]
     """
-    accessors, leaves, _ = optree.tree_flatten_with_accessor(tree)
+    accessors, leaves, _ = _with_dataclasses(optree.tree_flatten_with_accessor)(tree)
     return [(path.codify(name), leaf) for path, leaf in zip(accessors, leaves, strict=True)]

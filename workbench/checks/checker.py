@@ -13,7 +13,7 @@ from workbench.checks.inquiry import Inquiry
 from workbench.checks.objective import Objective
 from workbench.checks.report import Finding, Report, gravest
 from workbench.checks.subject import Subject
-from workbench.tracing.derivatives import Argnums, Function
+from workbench.tracing.transforms.derivatives import Argnums, Function
 
 
 def check_gradient(

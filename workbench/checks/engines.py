@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import optree
 
 from workbench.arrays.devices import Array, beside, to_host
 from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, is_float
 from workbench.arrays.missing import masked_as_nan
+from workbench.arrays.trees import tree_leaves, tree_map
 from workbench.checks.wrappers import is_wrapped
-from workbench.tracing.derivatives import vjp
-from workbench.tracing.tracer import as_operand
+from workbench.tracing.operands import as_operand
+from workbench.tracing.transforms.derivatives import Linearized
 
 Flat: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 
@@ -47,7 +47,7 @@ class Engine:
     def pullback(
         self, f: Flat, arrays: Sequence[Array], weights: Sequence[Array]
     ) -> Sequence[Array]:
-        return vjp(f, list(arrays))[1](list(weights))[0]
+        return Linearized(f, [list(arrays)]).pullback(list(weights))[0]
 
     def scope(self, *, wide: bool) -> contextlib.AbstractContextManager:
         """The framework's settings while f runs, with float64 or as the user had it."""
@@ -112,7 +112,7 @@ class Torch(Engine):
             def __torch_function__(
                 self, function: Callable, types: Any, args: Any = (), kwargs: Any = None
             ) -> Any:
-                args, kwargs = optree.tree_map(usable, (args, kwargs or {}))
+                args, kwargs = tree_map(usable, (args, kwargs or {}))
                 return function(*args, **kwargs)
 
         return Copying()
@@ -130,7 +130,7 @@ class Torch(Engine):
     ) -> tuple[Callable, dict[str, Any], list[Any]]:
         """A float64 copy of a module as a function of its parameters, with those and its inputs."""
         try:
-            inputs = optree.tree_map(
+            inputs = tree_map(
                 lambda x: x.detach().double() if self.has_gradient(x) else x, list(args)
             )
             getattr(twin := self._copy(module).double(), method)(*copy.deepcopy(inputs))
@@ -161,7 +161,7 @@ class Torch(Engine):
 
     def _copy(self, module: Any) -> Any:
         """deepcopy refuses a computed tensor, like the weight that weight_norm keeps."""
-        kept = optree.tree_leaves([vars(part) for part in module.modules()])
+        kept = tree_leaves([vars(part) for part in module.modules()])
         computed = (x for x in kept if self.has_gradient(x) and not x.is_leaf)
         # A scripted module clones its parameters, which autograd must not record.
         with self.torch.no_grad():
@@ -197,7 +197,7 @@ class Jax(Engine):
 
 
 def engine_for(f: Any, args: Sequence[Any]) -> Engine:
-    things = [getattr(f, "__self__", f), *optree.tree_leaves(args)]
+    things = [getattr(f, "__self__", f), *tree_leaves(args)]
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch and any(isinstance(x, torch.Tensor | torch.nn.Module) for x in things):
         return Torch()

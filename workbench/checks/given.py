@@ -8,6 +8,8 @@ from typing import Any
 
 import optree
 
+from workbench.arrays.trees import tree_leaves
+
 
 def readings(given: Any, structure: optree.PyTreeSpec) -> Iterator[list[Any]]:
     """Each way to match the gradient with the leaves of a tuple of arguments, likeliest first."""
@@ -36,7 +38,7 @@ def follows_the_point(gradient: Any) -> bool:
         return gradient is None or callable(gradient)
     parameters = set(inspect.signature(gradient, follow_wrapped=False).parameters)
     used = [step.argval for step in dis.get_instructions(gradient) if step.opcode in _VARIABLES]
-    return not parameters.isdisjoint(optree.tree_leaves(used))
+    return not parameters.isdisjoint(tree_leaves(used))
 
 
 _VARIABLES = {*dis.haslocal, *dis.hasfree}

@@ -11,13 +11,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import optree
 
-from workbench.arrays.trees import Tree
+from workbench.arrays.trees import Tree, tree_flatten, tree_leaves, tree_map
 from workbench.checks.engines import Engine
 from workbench.checks.given import readings
 from workbench.checks.wrappers import is_wrapped, unwrapped
-from workbench.tracing.derivatives import Function
+from workbench.tracing.transforms.derivatives import Function
 
 
 def is_number(x: Any) -> bool:
@@ -31,7 +30,7 @@ def with_weights_as_floats(
     engine: Engine, f: Function, args: Sequence[Tree], choices: Sequence[list[int]], gradient: Any
 ) -> tuple[Sequence[Tree], list[int]]:
     """The arguments, and the first of the ``choices`` of positions that the gradient speaks of."""
-    offered = optree.tree_leaves([args[i] for i in choices[-1]])
+    offered = tree_leaves([args[i] for i in choices[-1]])
     if all(engine.has_gradient(x) or not is_number(x) for x in offered):
         return args, choices[0]
     try:
@@ -42,11 +41,11 @@ def with_weights_as_floats(
     except Exception:
         return args, choices[0]
     for chosen in filter(None, choices):
-        leaves, structure = optree.tree_flatten(tuple(args[i] for i in chosen))
+        leaves, structure = tree_flatten(tuple(args[i] for i in chosen))
         for slopes in readings(given, structure):
             if all(_fits(engine, x, g) for x, g in zip(leaves, slopes, strict=True)):
                 found = _converted(engine, f, args, chosen, slopes, gradient)
-                if any(map(engine.has_gradient, optree.tree_leaves([found[i] for i in chosen]))):
+                if any(map(engine.has_gradient, tree_leaves([found[i] for i in chosen]))):
                     return found, chosen
     return args, choices[0]
 
@@ -66,9 +65,9 @@ def _converted(
     gradient: Any,
 ) -> Sequence[Tree]:
     trees = tuple(args[i] for i in chosen)
-    leaves, structure = optree.tree_flatten(trees)
-    among_floats = optree.tree_leaves(
-        optree.tree_map(lambda x: _is_vector(x) and [True] * len(x), trees, is_leaf=_is_vector)
+    leaves, structure = tree_flatten(trees)
+    among_floats = tree_leaves(
+        tree_map(lambda x: _is_vector(x) and [True] * len(x), trees, is_leaf=_is_vector)
     )
 
     def replaced(k: int, x: Any) -> list[Tree]:
@@ -112,4 +111,4 @@ def _copied(engine: Engine, args: Sequence[Tree]) -> list[Tree]:
             return copy.deepcopy(x)
         return _as_floats(engine, x) if engine.has_gradient(x) else x
 
-    return optree.tree_map(fresh, list(args))
+    return tree_map(fresh, list(args))

@@ -8,15 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import optree
 
 from workbench.arrays.devices import Array
-from workbench.arrays.trees import Tree, named_leaves
+from workbench.arrays.trees import Tree, named_leaves, tree_flatten, tree_leaves, tree_map
 from workbench.checks.engines import Engine, Torch
 from workbench.checks.given import readings
 from workbench.checks.integers import is_number, with_weights_as_floats
 from workbench.checks.wrappers import gaps, is_wrapped, unwrapped, wrapped
-from workbench.tracing.derivatives import Argnums, Function, hold_others
+from workbench.tracing.transforms.derivatives import Argnums, Function, hold_others
 
 
 class Subject:
@@ -34,9 +33,7 @@ class Subject:
         offered = range(len(args)) if argnums is None else None
         if argnums is None:
             argnums = [
-                i
-                for i, x in enumerate(args)
-                if any(map(engine.has_gradient, optree.tree_leaves(x)))
+                i for i, x in enumerate(args) if any(map(engine.has_gradient, tree_leaves(x)))
             ]
         positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
         # It refuses bad positions.
@@ -61,7 +58,7 @@ class Subject:
 
         self._f, self._args, self._positions = f, args, positions
         self._labels = [labels[i] for i in positions]
-        self._leaves, self._structure = optree.tree_flatten(tuple(args[i] for i in positions))
+        self._leaves, self._structure = tree_flatten(tuple(args[i] for i in positions))
         self._checked = [k for k, x in enumerate(self._leaves) if engine.has_gradient(x)]
         if not self._checked:
             raise ValueError(
@@ -78,7 +75,7 @@ class Subject:
                 )
         self._any_wrapped = any(map(is_wrapped, self._likes))
         self.point = [engine.to_numpy(unwrapped(x, x)) for x in self._likes]
-        floats = (x for x in optree.tree_leaves(list(args)) if self._is_float_array(x))
+        floats = (x for x in tree_leaves(list(args)) if self._is_float_array(x))
         self.dtypes = {np.dtype(str(x.dtype).removeprefix("torch.")) for x in floats}
 
     def _is_float_array(self, x: Any) -> bool:
@@ -89,7 +86,7 @@ class Subject:
         def widened(x: Any) -> Any:
             return self.engine.in_float64(x) if self._is_float_array(x) else x
 
-        return optree.tree_map(widened, list(self._args))
+        return tree_map(widened, list(self._args))
 
     def native(self, arrays: Sequence[np.ndarray]) -> list[Array]:
         """Host arrays as the kind of array that f takes."""
@@ -110,7 +107,7 @@ class Subject:
 
     def results(self, arrays: Sequence[Array], *, wide: bool) -> list[Array]:
         """f's arrays. With ``wide``, the arguments that are not checked are in float64 too."""
-        return optree.tree_leaves(self._call(self._f, arrays, wide))
+        return tree_leaves(self._call(self._f, arrays, wide))
 
     def hand_written(self, gradient: Any, arrays: Sequence[Array], *, wide: bool) -> list[Array]:
         """The user's gradient, as a function or as values, in the order of ``point``."""
@@ -158,7 +155,7 @@ def _held_by(engine: Engine, owner: Any) -> list[str]:
         name
         for name, x in getattr(owner, "__dict__", {}).items()
         if not name.startswith("_")
-        and any(is_number(a) and np.ndim(a) and engine.has_gradient(a) for a in optree.tree_iter(x))
+        and any(is_number(a) and np.ndim(a) and engine.has_gradient(a) for a in tree_leaves(x))
     ]
 
 
@@ -168,5 +165,5 @@ def arrays_seen_by(f: Any, args: Sequence[Tree] = ()) -> list[Array]:
     with contextlib.suppress(TypeError, ValueError):  # Only a Python function has variables.
         variables = inspect.getclosurevars(f)
         seen += [*variables.nonlocals.values(), *variables.globals.values()]
-    leaves = optree.tree_leaves(seen)
+    leaves = tree_leaves(seen)
     return [x for x in leaves if isinstance(getattr(x, "shape", None), tuple) and x.shape]

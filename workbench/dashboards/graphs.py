@@ -19,8 +19,8 @@ from workbench.dashboards.parts import charts, text
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.downloads import download
 from workbench.dashboards.parts.settings import Choice, Text
-from workbench.tracing.concrete import ConcreteFunction
-from workbench.tracing.drawing import svg
+from workbench.functions.concrete import ConcreteFunction
+from workbench.functions.drawing import svg
 
 GRAPHS = ("Function", "Gradient", "Second derivative")
 DTYPES = {name: name for name in ("float32", "float64", "float16")}

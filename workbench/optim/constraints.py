@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import optree
 
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.devices import Array
-from workbench.arrays.trees import Tree
+from workbench.arrays.trees import Tree, tree_leaves, tree_map
 from workbench.optim.leaves import map_floats, map_updates, need_params, rounded_like, zero_count
 from workbench.optim.projections import projection_box, projection_l2_ball
 from workbench.optim.transformations import GradientTransformation, apply_updates, stateless
@@ -114,14 +113,14 @@ def apply_if_finite(
         return ApplyIfFiniteState(count, count == 0, count, inner.init(params))
 
     def update(updates: Tree, state: ApplyIfFiniteState, params: Tree = None) -> tuple[Tree, Any]:
-        checks = (np.all(np.isfinite(u)) for u in optree.tree_leaves(_floats(updates)))
+        checks = (np.all(np.isfinite(u)) for u in tree_leaves(_floats(updates)))
         finite = functools.reduce(np.bitwise_and, checks, state.last_finite | True)
         in_a_row = (state.notfinite_count + 1) * ~finite
         use = finite | (in_a_row > patience)
         with np.errstate(invalid="ignore"):
             new, inner_state = inner.update(updates, state.inner_state, params)
         new = map_floats(lambda u: np.where(use, u, np.zeros_like(u)), new, "updates")
-        kept = optree.tree_map(lambda a, b: np.where(use, a, b), inner_state, state.inner_state)
+        kept = tree_map(lambda a, b: np.where(use, a, b), inner_state, state.inner_state)
         return new, ApplyIfFiniteState(in_a_row, finite, state.total_notfinite + ~finite, kept)
 
     return GradientTransformation(init, update)

@@ -3,19 +3,18 @@
 from collections.abc import Callable
 
 import numpy as np
-import optree
 from numpy.ma import MaskedArray
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import accumulator, dtype_of, is_float
 from workbench.arrays.missing import refuse_masked
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
-from workbench.arrays.trees import Tree, named_leaves
+from workbench.arrays.trees import Tree, named_leaves, tree_flatten, tree_leaves
 
 
 def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tree:
     """Apply ``function`` to every leaf, all of which must be floats."""
-    leaves, structure = optree.tree_flatten(tree)
+    leaves, structure = tree_flatten(tree)
     for k, leaf in enumerate(leaves):
         if isinstance(leaf, MaskedArray):
             refuse_masked(leaf, named_leaves(tree, name)[k][0])
@@ -32,7 +31,7 @@ def map_updates(
     function: Callable[[Array, Array | None], Array], params: Tree, updates: Tree, name: str
 ) -> Tree:
     """Apply ``function(leaf, update)`` over two trees of one shape. An update may be None."""
-    leaves, structure = optree.tree_flatten(map_floats(lambda x: x, params, name))
+    leaves, structure = tree_flatten(map_floats(lambda x: x, params, name))
     try:
         matching = structure.flatten_up_to(updates)
     except ValueError:
@@ -68,7 +67,7 @@ def wide_zeros(params: Tree) -> Tree:
 
 def zero_count(params: Tree) -> Array:
     """A count of steps, on the parameters' device."""
-    leaves = optree.tree_leaves(map_floats(lambda p: p, params, "params"))
+    leaves = tree_leaves(map_floats(lambda p: p, params, "params"))
     return np.sum(np.zeros_like(leaves[0], dtype=np.int64)) if leaves else np.int64(0)
 
 

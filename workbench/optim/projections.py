@@ -5,18 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import optree
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside, to_host
 from workbench.arrays.dtypes import as_floats, widen
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
-from workbench.arrays.trees import Tree, named_leaves
+from workbench.arrays.trees import Tree, named_leaves, tree_is_leaf, tree_leaves, tree_structure
 from workbench.optim.leaves import map_floats, rounded_like
-from workbench.tracing.derivatives import stop_gradient
 from workbench.tracing.inference import broadcast
-from workbench.tracing.shapes import positions
+from workbench.tracing.primitives.shapes import positions
 from workbench.tracing.tracer import Tracer
+from workbench.tracing.transforms.derivatives import stop_gradient
 
 
 def projection_non_negative(tree: Tree) -> Tree:
@@ -34,10 +33,10 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
     >>> projection_box(np.array([-1.0, 2.0]), 0, np.array([5, 1]))
     array([0., 1.])
     """
-    structure = optree.tree_structure(tree := map_floats(lambda x: x, tree, "tree"))
+    structure = tree_structure(tree := map_floats(lambda x: x, tree, "tree"))
     try:
         limits = [
-            [x] * structure.num_leaves if optree.tree_is_leaf(x) else structure.flatten_up_to(x)
+            [x] * structure.num_leaves if tree_is_leaf(x) else structure.flatten_up_to(x)
             for x in (lower, upper)
         ]
     except ValueError:
@@ -125,7 +124,7 @@ def projection_simplex(tree: Tree, scale: float = 1.0, *, axis: int | None = Non
 
 
 def _wide_leaves(tree: Tree) -> list[Array]:
-    leaves = optree.tree_leaves(map_floats(widen, tree, "tree"))
+    leaves = tree_leaves(map_floats(widen, tree, "tree"))
     return [x for x in leaves if 0 not in (x.shape or ())]
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.arrays.devices import Array
+from workbench.functions.variables import Variable
 from workbench.optim.adaptive import adam, rmsprop, sgd
 from workbench.optim.leaves import map_updates
 from workbench.optim.schedules import Schedule
 from workbench.optim.transformations import apply_updates
-from workbench.tracing.derivatives import value_and_grad
-from workbench.tracing.tracer import as_operand
-from workbench.tracing.variables import Variable
+from workbench.tracing.operands import as_operand
+from workbench.tracing.transforms.derivatives import value_and_grad
 
 RECIPES: dict[str, Any] = {"sgd": sgd, "adam": adam, "rmsprop": rmsprop}
 

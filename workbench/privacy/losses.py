@@ -14,15 +14,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
 import numpy as np
-import optree
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
-from workbench.arrays.trees import Tree
+from workbench.arrays.trees import Tree, tree_leaves
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
-from workbench.tracing.tracer import operand
+from workbench.tracing.operands import operand
 
 # A weight for every class, in the order of the class indices or keyed by them.
 ClassWeight: TypeAlias = Sequence[float] | Mapping[int, float] | np.ndarray | None
@@ -98,7 +97,7 @@ class StrongConvexLoss(ABC):
 
     def kernel_regularizer(self) -> Callable[[Tree], Array]:
         """The penalty, as a differentiable function of the weights."""
-        return lambda w: self.reg_lambda / 2 * sum(np.sum(x * x) for x in optree.tree_leaves(w))
+        return lambda w: self.reg_lambda / 2 * sum(np.sum(x * x) for x in tree_leaves(w))
 
     def radius(self) -> float:
         """The weights are kept in a ball of this radius: ``max_norm``, or else 1/λ."""

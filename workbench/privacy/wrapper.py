@@ -11,13 +11,13 @@ import numpy as np
 
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.arrays.devices import Array, beside
+from workbench.functions.variables import Variable
 from workbench.optim.projections import projection_l2_ball
 from workbench.optim.stateful import Optimizer, list_variables
 from workbench.privacy.budget import PrivacyWarning
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
 from workbench.privacy.noise import noise_size, sample_noise
 from workbench.privacy.plan import Plan, check_loss, make_plan
-from workbench.tracing.variables import Variable
 
 
 @dataclass

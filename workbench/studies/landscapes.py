@@ -15,7 +15,7 @@ from workbench.studies.formulas import Formula
 from workbench.studies.minima import Bowl, bowl_near, lowest_minimum, minimum_from, rises_around
 from workbench.studies.problems import Problem
 from workbench.studies.surfaces import curvature, loss_surface
-from workbench.tracing.derivatives import Function, grad
+from workbench.tracing.transforms.derivatives import Function, grad
 
 REACHES = (3.0, 30.0, 300.0, 3000.0)  # How far from the origin to look for a formula's shape.
 START = np.array([2.0, 2.2]) / 3  # From the middle of the view, as a part of its reach.

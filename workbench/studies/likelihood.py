@@ -26,8 +26,8 @@ from workbench.arrays.dtypes import as_floats
 from workbench.arrays.missing import masked_as_nan
 from workbench.ops.boxcox.op import box_cox
 from workbench.studies.designs import design_basis, design_frame
-from workbench.tracing.derivatives import grad
-from workbench.tracing.tracer import operand
+from workbench.tracing.operands import operand
+from workbench.tracing.transforms.derivatives import grad
 
 
 @dataclass(frozen=True, eq=False)

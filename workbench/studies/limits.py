@@ -8,7 +8,7 @@ from workbench.arrays.trees import Tree
 from workbench.studies.batches import Pointwise
 from workbench.studies.minima import Bowl, bowl_near
 from workbench.studies.vectors import flatten, in_float64, unflatten
-from workbench.tracing.derivatives import Function
+from workbench.tracing.transforms.derivatives import Function
 
 ARRIVED = 1e-8  # Of the first distance to the minimum.
 

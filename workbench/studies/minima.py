@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, minres
 from workbench.arrays.trees import Tree
 from workbench.studies.surfaces import curvature, hessian_times
 from workbench.studies.vectors import flatten, unflatten
-from workbench.tracing.derivatives import Function, grad, value_and_grad
+from workbench.tracing.transforms.derivatives import Function, grad, value_and_grad
 
 FAR = 1e9  # A search on the plane that gets this far has found no minimum.
 RING = np.array([wave(np.linspace(0, 2 * np.pi, 24, endpoint=False)) for wave in (np.cos, np.sin)])

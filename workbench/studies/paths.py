@@ -4,17 +4,16 @@ import warnings
 from functools import partial
 
 import numpy as np
-import optree
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import beside, to_host
 from workbench.arrays.dtypes import resolution
-from workbench.arrays.trees import Tree
+from workbench.arrays.trees import Tree, tree_leaves, tree_map
 from workbench.optim.transformations import GradientTransformation, apply_updates
 from workbench.studies.batches import Pointwise
 from workbench.studies.vectors import as_point, flatten, unflatten
-from workbench.tracing.derivatives import Function, value_and_grad
+from workbench.tracing.transforms.derivatives import Function, value_and_grad
 
 RUN_AXIS = (
     "With runs, each parameter gains a last axis. Give a projection the other axes (axis=0 for a "
@@ -77,7 +76,7 @@ def descend(
             error.add_note(f"Several rates need runs= their number. {RUN_AXIS}")
             raise
 
-    rounding = max(resolution(leaf.dtype) for leaf in optree.tree_leaves(start))
+    rounding = max(resolution(leaf.dtype) for leaf in tree_leaves(start))
     higher = (
         going & _moved(visited, norms, rounding) & _above(losses[:, -1], losses[:, 0], rounding)
     )
@@ -140,7 +139,7 @@ def _bottomless(
     floor or a constraint ahead.
     """
     end, stride = visited[:, -1], np.where(asked[:, None], visited[:, -1] - visited[:, -2], 0)
-    zeros, state = optree.tree_map(np.zeros_like, start), transformation.init(start)
+    zeros, state = tree_map(np.zeros_like, start), transformation.init(start)
     floor, drop = to_host(differentiate(unflatten(end.T.ravel(), start))[0]).ravel(), 0.0
     reach = 1 + abs(end).max(axis=1, keepdims=True)
     onward, open_ = np.nan_to_num(reach * stride / abs(stride).max(axis=1, keepdims=True)), asked
@@ -160,7 +159,7 @@ def _without_gradients(
     transformation: GradientTransformation, start: Tree, steps: int
 ) -> list[Tree]:
     """Where the transformation takes the start by itself: in one step, and in all of them."""
-    zeros, state, first = optree.tree_map(np.zeros_like, start), transformation.init(start), None
+    zeros, state, first = tree_map(np.zeros_like, start), transformation.init(start), None
     params = start
     for _ in range(steps):
         updates, state = transformation.update(zeros, state, params)
@@ -173,13 +172,13 @@ def _without_gradients(
 
 def _side_by_side(f: Function, start: Tree, count: int) -> tuple[Tree, Function]:
     """Copies of the start along a new last axis, and a function for their losses and gradients."""
-    copies = optree.tree_map(lambda x: np.repeat(x[..., None], count, axis=-1), start)
+    copies = tree_map(lambda x: np.repeat(x[..., None], count, axis=-1), start)
     if np.shape(f(start)) not in [(1,), (count,)]:
         return copies, Pointwise(f)
 
     # f holds a value for each run, as in penalties * w[0] ** 2, and each run takes its own loss.
     each = Pointwise(lambda pair: np.sum(np.where(pair[1] == np.arange(count), f(pair[0]), 0)))
-    numbers = beside(np.arange(count, dtype=float), optree.tree_leaves(start)[0])
+    numbers = beside(np.arange(count, dtype=float), tree_leaves(start)[0])
 
     def differentiate(params: Tree) -> tuple[Tree, Tree]:
         losses, (gradients, _) = each((params, numbers))
@@ -195,11 +194,11 @@ def _doubt(transformation: GradientTransformation, start: Tree, count: int) -> s
             f"The transformation treats all {count} runs as one, so each differs from what it would "
             "be alone. With clip_by_global_norm or apply_if_finite, call descend once for each run."
         )
-    if any(x.shape[-2:] == (count, count) for x in optree.tree_leaves(start)):
+    if any(x.shape[-2:] == (count, count) for x in tree_leaves(start)):
         # With no gradient a rate does nothing, so what parts the runs is a constraint or a decay.
-        zeros, state = optree.tree_map(np.zeros_like, start), transformation.init(start)
+        zeros, state = tree_map(np.zeros_like, start), transformation.init(start)
         for far in (-1e4, 1e4):
-            there = optree.tree_map(partial(np.full_like, fill_value=far), start)
+            there = tree_map(partial(np.full_like, fill_value=far), start)
             moves = flatten(transformation.update(zeros, state, there)[0]).reshape(-1, count)
             if np.ptp(moves, axis=1).max() > 0:
                 return (

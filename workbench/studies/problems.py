@@ -12,7 +12,7 @@ from workbench.arrays.devices import Array
 from workbench.data.built_in import load
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
 from workbench.studies.vectors import unflatten
-from workbench.tracing.derivatives import grad
+from workbench.tracing.transforms.derivatives import grad
 
 __all__ = [
     "Problem",

@@ -1,14 +1,13 @@
 """A loss of many parameters cannot be drawn, but a plane through it can."""
 
 import numpy as np
-import optree
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import to_host
-from workbench.arrays.trees import Tree
+from workbench.arrays.trees import Tree, tree_map
 from workbench.studies.vectors import as_point, flatten, unflatten
-from workbench.tracing.derivatives import Function, value_and_grad
+from workbench.tracing.transforms.derivatives import Function, value_and_grad
 
 
 def loss_slice(
@@ -76,7 +75,7 @@ def _filter_normalised(params: Tree, rng: np.random.Generator) -> np.ndarray:
             random * np.linalg.norm(w, axis=0) / np.maximum(np.linalg.norm(random, axis=0), 1e-300)
         )
 
-    moved = flatten(optree.tree_map(direction, params))
+    moved = flatten(tree_map(direction, params))
     if not moved.any():
         raise ValueError("params is all zeros, so it gives the plane no scale. Pass along=.")
     return moved

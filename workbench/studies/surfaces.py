@@ -14,7 +14,7 @@ from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.trees import Tree
 from workbench.studies.batches import Pointwise
 from workbench.studies.vectors import flatten, in_float64, unflatten
-from workbench.tracing.derivatives import Function, grad, vjp
+from workbench.tracing.transforms.derivatives import Function, grad, vjp
 
 Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
 

@@ -5,33 +5,40 @@ and under a tape it is differentiated like any other code.
 """
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
-import optree
 
-from workbench.arrays.devices import Array, beside, on_gpu
+from workbench.arrays.devices import Array, beside, is_array, on_gpu
 from workbench.arrays.trees import Tree
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import Shape, Sizes
-from workbench.tracing.shapes import full_like
-from workbench.tracing.tracer import Holder, Tracer
+from workbench.tracing.lines import BLAMED, Line, current_line
+from workbench.tracing.operands import Holder
+from workbench.tracing.primitives.shapes import full_like
+from workbench.tracing.refusals import Untraceable
+from workbench.tracing.runs import RECORDING
+from workbench.tracing.source.calling import observe, running
+from workbench.tracing.tracer import Tracer, innermost
+from workbench.tracing.transforms.unused import cleared, has_nan, watched
+from workbench.tracing.writing.assignment import assign
+from workbench.tracing.writing.handles import exposed, read
+from workbench.tracing.writing.snapshots import Snapshots
 
-# The graph that this thread is recording, for the sake of variables that a body closes over.
-RECORDING: ContextVar["Recorder | None"] = ContextVar("recording", default=None)
+# Those of all threads.
+RECORDERS: set["Recorder"] = set()
 
 
 class Symbol(Tracer):
     """A value of which only the dtype, and perhaps the shape, is known."""
 
-    def __init__(self, trace: Trace, shape: Shape, dtype: np.dtype) -> None:
-        self.trace, self.dtype = trace, np.dtype(dtype)
+    def __init__(self, owner: Trace, shape: Shape, dtype: np.dtype) -> None:
+        self.owner, self.dtype = owner, np.dtype(dtype)
         self.shape = shape if shape is None or isinstance(shape, Sizes) else Sizes(shape)
 
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
+    def known_now(self) -> NoReturn:
+        raise Untraceable(
             "A traced function cannot branch on a traced value, which is not known until the graph "
             "runs. Write np.where(condition, a, b), or pass a Python value, which is frozen."
         )
@@ -49,6 +56,7 @@ class Node:
     inputs: tuple[Any, ...]
     options: dict[str, Any]
     output: Symbol
+    line: Line | None
 
     @property
     def op(self) -> str:
@@ -61,17 +69,28 @@ class Node:
 class Recorder(Trace):
     """The trace that makes a graph."""
 
-    def __init__(self) -> None:
+    def __init__(self, snapshots: Snapshots) -> None:
         super().__init__()
         self.nodes: list[Node] = []
         self.captures: dict[int, tuple[Holder, Symbol]] = {}
+        self.strays: dict[
+            int, tuple[Any, Array]
+        ] = {}  # Variables that other threads read meanwhile.
+        self._snapshots = snapshots
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
         output = Symbol(self, *primitive.shape(*operands, **options))
         if primitive is full_like and output.shape == ():  # It needs nothing of its operand.
             return output.dtype.type(options["fill_value"])
-        self.nodes.append(Node(primitive, tuple(map(_frozen, operands)), options, output))
+        inputs = tuple(map(self.frozen, operands))
+        self.nodes.append(Node(primitive, inputs, options, output, current_line()))
         return output
+
+    def frozen(self, x: Any) -> Any:
+        """A constant as it is now, which neither its owner nor a caller can change."""
+        if isinstance(x := self._snapshots.copy(x) if is_array(x) else x, np.ndarray):
+            x.flags.writeable = False
+        return x
 
     def capture(self, variable: Holder, array: Array) -> Symbol:
         if id(variable) not in self.captures:
@@ -79,31 +98,77 @@ class Recorder(Trace):
         return self.captures[id(variable)][1]
 
 
-class Graph:
-    """The ``nodes`` that lead from the inputs to ``structured_outputs``, in the order that they run."""
+class Program:
+    """The nodes that some outputs need, in order, and the values that each is the last to use."""
 
-    def __init__(self, f: Callable[..., Tree], specs: Sequence[Any]) -> None:
-        with Recorder() as recorder:
-            self._inputs = [Symbol(recorder, spec.shape, spec.dtype) for spec in specs]
-            token = RECORDING.set(recorder)
-            try:
-                self.structured_outputs = optree.tree_map(_returned, f(*self._inputs))
-            finally:
-                RECORDING.reset(token)
-        self._outputs, self._structure = optree.tree_flatten(self.structured_outputs)
-
-        # Walk backwards: keep what an output needs, and note where each value is last used.
-        needed, self.nodes, self._last_uses = set(map(id, self._outputs)), [], []
-        for node in reversed(recorder.nodes):
-            if id(node.output) in needed:
-                fresh = {id(x) for x in node.inputs if recorder.owns(x)} - needed
-                needed |= fresh
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Any]) -> None:
+        self.outputs, self.needed, self.nodes, self._last_uses = (
+            outputs,
+            set(map(id, outputs)),
+            [],
+            [],
+        )
+        for node in reversed(nodes):
+            if id(node.output) in self.needed:
+                fresh = {id(x) for x in node.inputs if node.output.owner.owns(x)} - self.needed
+                self.needed |= fresh
                 self.nodes.append(node)
                 self._last_uses.append(fresh)
         self.nodes.reverse()
         self._last_uses.reverse()
+
+    def run(
+        self, values: dict[int, Array], watching: frozenset[int] = frozenset()
+    ) -> list[Array] | None:
+        """The outputs, or None as soon as a watched value holds a NaN."""
+        blames = RECORDING.get() is not None and BLAMED.set(None)
+        try:
+            for node, finished in zip(self.nodes, self._last_uses, strict=True):
+                if blames:
+                    BLAMED.set(node.line)
+                operands = [values.get(id(x), x) for x in node.inputs]
+                out = values[id(node.output)] = node.primitive(*operands, **node.options)
+                if id(node.output) in watching and has_nan(innermost(out)):
+                    return None
+                for key in finished:
+                    del values[key]
+        finally:
+            if blames:
+                BLAMED.reset(blames)
+        return [values.get(id(x), x) for x in self.outputs]
+
+
+class Graph:
+    """The ``nodes`` that lead from the inputs to ``structured_outputs``, in the order that they run."""
+
+    def __init__(self, f: Callable[..., Tree], specs: Sequence[Any]) -> None:
+        run = running()
+        recorder = Recorder(run.snapshots)
+        self._inputs = [Symbol(recorder, spec.shape, spec.dtype) for spec in specs]
+        handles = list(map(exposed, self._inputs))
+
+        def with_writes() -> tuple[Tree, dict[int, Array]]:
+            return f(*handles), {k: x for k, x in enumerate(handles) if x.memory.version}
+
+        token, labels = RECORDING.set(recorder), len(run.labels)
+        RECORDERS.add(recorder)
+        try:
+            leaves, structure, self._drew = observe(run, recorder, with_writes)
+        finally:
+            RECORDING.reset(token)
+            RECORDERS.remove(recorder)
+        self._strays = list(recorder.strays.values())
+        self._labels, self._attributes = run.labels[labels:], None if run.blind else run.attributes
+        self._structure, outputs = structure, [recorder.frozen(_returned(x)) for x in leaves]
+        self._careful = Program(recorder.nodes, outputs)
+        self._quick, self._watched = _without_guards(self._careful)
+        self.nodes = self._quick.nodes
+        self.structured_outputs = structure.unflatten(self._quick.outputs)[0]
+        self._outputs = self._quick.outputs[: structure.children()[0].num_leaves]
+
+        needed = self._careful.needed
         self._captures = [pair for pair in recorder.captures.values() if id(pair[1]) in needed]
-        used = [*self._outputs, *(x for node in self.nodes for x in node.inputs)]
+        used = [*outputs, *(x for node in self._careful.nodes for x in node.inputs)]
         self._constants = [x for x in used if isinstance(x, np.ndarray | np.generic)]
         # A graph that holds a value of an enclosing trace is good for this one call only.
         self._reusable = not any(isinstance(x, Tracer) and not recorder.owns(x) for x in used)
@@ -111,52 +176,75 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({', '.join(node.op for node in self.nodes)})"
 
+    @property
+    def _is_stale(self) -> bool:
+        return any(variable._array is not array for variable, array in self._strays)
+
     def _run(self, arrays: Sequence[Array]) -> Tree:
+        """The outputs. What the function wrote into its arguments is written into these."""
+        result, written = self._results(list(map(read, arrays)))
+        for k, value in written.items():
+            _write_back(arrays[k], value, [*arrays[:k], *arrays[k + 1 :]])
+        return result
+
+    def _results(self, arrays: Sequence[Array]) -> tuple[Tree, dict[int, Array]]:
         values = {id(symbol): x for symbol, x in zip(self._inputs, arrays, strict=True)}
-        values |= {id(symbol): variable.value for variable, symbol in self._captures}
-        device = next(filter(on_gpu, map(_innermost, values.values())), None)
-        if device is not None:
+        values |= {id(symbol): read(variable) for variable, symbol in self._captures}
+        inner = list(map(innermost, values.values()))
+        if (device := next(filter(on_gpu, inner), None)) is not None:
             values |= {id(x): x for x in self._constants}
             values = {
                 k: x if isinstance(x, Tracer) else beside(x, device) for k, x in values.items()
             }
-        for node, finished in zip(self.nodes, self._last_uses, strict=True):
-            operands = [values.get(id(x), x) for x in node.inputs]
-            values[id(node.output)] = node.primitive(*operands, **node.options)
-            for key in finished:
-                del values[key]
-        results, seen = [], set()
-        for x in (values.get(id(x), x) for x in self._outputs):
+        if self._quick is self._careful or any(isinstance(x, Tracer) for x in inner):
+            outputs = self._careful.run(values)
+        else:
+            with np.errstate(all="ignore"):
+                outputs = self._quick.run(dict(values), self._watched) or self._careful.run(values)
+        results, seen = [], set(map(id, arrays))
+        for x in outputs or ():
             # Constants, views and repeats are copied, so that each result is the caller's own.
-            if isinstance(x, np.ndarray) or on_gpu(x):
-                frozen = isinstance(x, np.ndarray) and not x.flags.writeable
-                x = x.copy() if frozen or x.base is not None or id(x) in seen else x
+            frozen = isinstance(x, np.ndarray) and not x.flags.writeable
+            is_own = is_array(x) and not (frozen or x.base is not None or id(x) in seen)
             seen.add(id(x))
-            results.append(x)
+            results.append(x if is_own else exposed(x))
         return self._structure.unflatten(results)
 
 
-def _frozen(x: Any) -> Any:
-    """A constant as it is now, which neither its owner nor a caller can change."""
-    if isinstance(x, np.ndarray):
-        x = x.copy()
-        x.flags.writeable = False
-    return x.copy() if on_gpu(x) else x
+def _without_guards(careful: Program) -> tuple[Program, frozenset[int]]:
+    """The same program for when there is no NaN, and the values to watch. See ``transforms/unused``."""
+    same: dict[int, Any] = {}
+    nodes, watching = [], set()
+    for node in careful.nodes:
+        inputs = tuple(same.get(id(x), x) for x in node.inputs)
+        if node.primitive in (cleared, watched):
+            same[id(node.output)] = inputs[0]
+            watching |= {id(inputs[0])} if node.primitive is watched else set()
+        else:
+            nodes.append(replace(node, inputs=inputs) if same else node)
+    if not same:
+        return careful, frozenset()
+    return Program(nodes, [same.get(id(x), x) for x in careful.outputs]), frozenset(watching)
+
+
+def _write_back(argument: Array, value: Array, others: Sequence[Array]) -> None:
+    if isinstance(argument, np.ndarray) and not isinstance(value, Tracer):
+        if any(isinstance(x, np.ndarray) and np.shares_memory(argument, x) for x in others):
+            raise ValueError(
+                "The function writes into an argument that shares memory with another, and its graph "
+                "takes them to be apart. Pass a .copy() of one."
+            )
+    if is_array(argument) and not isinstance(value, Tracer) and RECORDING.get() is None:
+        running().snapshots.recall()
+        argument[...] = value
+    else:
+        assign(argument, ..., value)
 
 
 def _returned(x: Any) -> Any:
-    x = x.value if isinstance(x, Holder) else x
-    if isinstance(x, Tracer):
-        x.check_usable()
-    elif not (hasattr(x, "dtype") or isinstance(x, int | float | complex | str | bytes)):
+    if not (hasattr(x, "dtype") or isinstance(x, int | float | complex | str | bytes)):
         raise TypeError(
             f"A traced function returned {type(x).__name__}, but it must return arrays, numbers or "
-            "text, or tuples, lists and dicts of them."
+            "text, or tuples, lists, dicts and dataclasses of them."
         )
-    return _frozen(x)
-
-
-def _innermost(x: Array) -> Array:
-    while isinstance(x, Tracer) and not isinstance(x, Symbol):
-        x = x.value
     return x

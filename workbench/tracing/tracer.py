@@ -1,103 +1,35 @@
-"""The stand-in for an array: how NumPy's functions reach it, and what it refuses to do.
-
-Whatever would lose a gradient is an error that says what to write instead.
-"""
+"""The stand-in for an array, and how NumPy's functions and an array's methods reach it."""
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 import numpy as np
-import optree
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from workbench.arrays.devices import Array
-from workbench.arrays.dtypes import as_array, as_floats
+from workbench.tracing.refusals import UNKNOWN_SIZE, Untraceable, refuse_conversion, unsupported
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
-
-_HANDLERS: dict[Any, Callable[..., Any]] = {}
-_ON_PURPOSE = "or drop it on purpose with wb.stop_gradient(x)"
-_UNKNOWN = (
-    "is not known in this trace. Give it in the TensorSpec, or use np.mean and reshape(-1, n)"
-)
-
-
-def handles(*functions: Any) -> Callable[[Handler], Handler]:
-    """Send these NumPy functions to the decorated one whenever an argument is traced."""
-
-    def register(handler: Handler) -> Handler:
-        _HANDLERS.update(dict.fromkeys(functions, handler))
-        return handler
-
-    return register
-
-
-class Holder:
-    """Not an array, but read as its ``value`` wherever it meets one."""
-
-    value: Array
-
-
-@dataclass
-class Memory:
-    """What an array and its views would share in NumPy."""
-
-    overwritten: bool = False
-
-
-def _method(function: Any) -> Callable[..., Array]:
-    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
-
-
-def _in_place(ufunc: np.ufunc) -> Any:
-    def update(self: "Tracer", other: Array) -> Array:
-        result = ufunc(self, other)
-        if self.shape == ():  # A NumPy scalar never changes either.
-            return result
-        if self.shape and None not in self.shape and result.shape != self.shape:
-            raise ValueError(f"An array of shape {self.shape} cannot take on shape {result.shape}.")
-        result = result if result.dtype == self.dtype else result.astype(self.dtype)
-        self.memory = self.memory or Memory()
-        self.memory.overwritten = True
-        return result
-
-    return update
+# Our version of each function. See `implements`.
+IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 
 
 class Tracer(NDArrayOperatorsMixin):
-    """A stand-in for an array. It forwards no unknown attribute, or CuPy would take it for one."""
+    """A value that never changes. It forwards no unknown attribute, or CuPy would take it for an array."""
 
-    trace: Any
+    owner: Any  # Its trace.
     shape: Any  # A tuple, in which an unknown size is None; or None, if even the rank is unknown.
     dtype: np.dtype
-    memory: Memory | None = None
+    # What it stands for: a plain value or an outer trace's tracer, or None if that is not known yet.
+    value: Any = None
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Array:
-        if "out" in kwargs:
-            raise TypeError(
-                "A traced value cannot be written into a plain array, which would drop its "
-                "gradient. Write x = x + y for x += y, and leave out out=."
-            )
-        if method != "__call__" or ufunc not in _HANDLERS:
-            _unsupported(ufunc.__name__ + ("" if method == "__call__" else f".{method}"))
-        if kwargs:
-            _unsupported(f"{ufunc.__name__} with {', '.join(kwargs)}=")
-        return _HANDLERS[ufunc](*map(as_operand, inputs))
+        return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Array:
-        if function not in _HANDLERS:
-            _unsupported(f"{function.__module__}.{function.__name__}")
-        try:
-            return _HANDLERS[function](*args, **kwargs)
-        except TypeError:
-            try:
-                inspect.signature(_HANDLERS[function]).bind(*args, **kwargs)
-            except TypeError as misfit:
-                _unsupported(f"this call of np.{function.__name__} ({misfit})")
-            raise
+        return dispatch(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
@@ -105,23 +37,41 @@ class Tracer(NDArrayOperatorsMixin):
             f"functions; or, if no gradient should pass, use wb.stop_gradient(x).{name}."
         )
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
-            "A traced value cannot become a plain array, which would drop its gradient. Write "
-            "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), "
-            f"frame.to_numpy() for a frame, and np.take(plain, i) for plain[i]; {_ON_PURPOSE}."
-        )
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        refuse_conversion("a plain array")
 
-    def __float__(self) -> NoReturn:
-        raise TypeError(
-            "A traced value cannot become a Python number, which would drop its gradient. Write "
-            f"np.exp for math.exp, and np.stack to collect values; {_ON_PURPOSE}."
-        )
+    def __float__(self) -> float:
+        refuse_conversion("a Python number")
 
-    def __round__(self, digits: int | None = None) -> NoReturn:
-        self.__float__()
+    def __bool__(self) -> bool:
+        return bool(self.known_now())
 
-    __int__ = __float__
+    def __int__(self) -> int:
+        return int(self.known_now())
+
+    def __index__(self) -> int:
+        return operator.index(self.known_now())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.known_now(), digits)
+
+    def __floor__(self) -> int:
+        return math.floor(self.known_now())
+
+    def __ceil__(self) -> int:
+        return math.ceil(self.known_now())
+
+    def known_now(self) -> Array:
+        """The plain value, for a use that has no slope, such as a branch."""
+        return self.value.known_now() if isinstance(self.value, Tracer) else self.value
+
+    def check_alive(self) -> None:
+        if not self.owner.alive:
+            raise RuntimeError(
+                "A traced value was used after its function returned. Return it from the "
+                "function, or keep wb.stop_gradient(value), which is a plain array."
+            )
+
     __pandas_priority__ = 5000  # Above a DataFrame's, so that ``series - x`` comes here.
 
     def __deepcopy__(self, memo: Any = None) -> Array:
@@ -129,11 +79,11 @@ class Tracer(NDArrayOperatorsMixin):
 
     __copy__ = __deepcopy__
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise TypeError("A traced array cannot change in place. Write np.where(mask, new, x).")
-
     def __getitem__(self, index: Any) -> Array:
-        return _HANDLERS[np.ndarray.__getitem__](self, index)
+        return IMPLEMENTATIONS[operator.getitem](self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        IMPLEMENTATIONS[operator.setitem](self, index, value)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -160,71 +110,126 @@ class Tracer(NDArrayOperatorsMixin):
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def astype(self, dtype: Any, copy: bool = True) -> Array:
-        return _HANDLERS[np.astype](self, dtype)
+        return IMPLEMENTATIONS[np.astype](self, dtype, copy=copy)
 
-    def flatten(self) -> Array:
-        return self.ravel().copy()
+    def copy(self, order: str = "C") -> Array:
+        return self
 
-    T = property(np.transpose)
-    sum, mean, var, std = map(_method, (np.sum, np.mean, np.var, np.std))
-    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
-    any, all, cumsum, clip = map(_method, (np.any, np.all, np.cumsum, np.clip))
-    ravel, squeeze, argsort = map(_method, (np.ravel, np.squeeze, np.argsort))
-    swapaxes, take, dot, copy = map(_method, (np.swapaxes, np.take, np.dot, np.copy))
-    __iadd__, __isub__, __imul__ = map(_in_place, (np.add, np.subtract, np.multiply))
-    __itruediv__, __ipow__, __imatmul__ = map(_in_place, (np.divide, np.power, np.matmul))
-    __iand__, __ior__ = map(_in_place, (np.bitwise_and, np.bitwise_or))
+    def flatten(self, order: Any = "C") -> Array:
+        return np.ravel(self, order).copy()
 
-    def share_memory(self, base: "Tracer") -> None:
-        self.memory = base.memory = base.memory or Memory()
+    def compress(self, condition: Any, axis: int | None = None) -> Array:
+        return np.compress(condition, self, axis)
 
-    def check_usable(self) -> None:
-        if not self.trace.alive:
-            raise RuntimeError(
-                "A traced value was used after its function returned. Return it from the "
-                "function, or keep wb.stop_gradient(value), which is a plain array."
-            )
-        if self.memory and self.memory.overwritten:
-            raise RuntimeError(
-                "This array, or a view of it, was changed in place under another name, which a "
-                "trace cannot follow. Write x = x + y for x += y, or take x.copy() first."
-            )
+    def item(self, *index: Any) -> Array:
+        """A traced number."""
+        if len(index) == 1 and np.ndim(index[0]) == 0:
+            return self.ravel()[index]
+        return self[np.index_exp[index[0]] if len(index) == 1 else index] if index else number(self)
+
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self] if self.ndim else self
+
+    def fill(self, value: Any) -> None:
+        IMPLEMENTATIONS[operator.setitem](self, ..., value)
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.sort(self, *args, **kwargs)
+
+    T = property(lambda self: np.transpose(self))
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
+    real = property(lambda self: self)
+    imag = property(lambda self: np.zeros_like(self))
+    itemsize = property(lambda self: self.dtype.itemsize)
+    nbytes = property(lambda self: self.size * self.itemsize)
+
+
+def _method(function: Any) -> Callable[..., Array]:
+    return lambda self, *args, **kwargs: dispatch(function, (self, *args), kwargs)
+
+
+_METHODS = """all any argmax argmin argpartition argsort choose clip conj conjugate cumprod cumsum
+    diagonal dot max mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes
+    take trace var"""
+for _name in _METHODS.split():
+    setattr(Tracer, _name, _method(getattr(np, _name)))
+# A tracer is never written to, so ``x += y`` gives the name a new one.
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+):
+    setattr(Tracer, f"__i{_name}__", getattr(Tracer, f"__{_name}__"))
+
+
+def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call our version of a function. ``out=`` means the same for all of them, so it is done here."""
+    ours = IMPLEMENTATIONS.get(function) or unsupported(_name_of(function))
+    if not kwargs and type(function) is np.ufunc and len(args) == function.nin:
+        return ours(*args)
+    if type(function) is np.ufunc:
+        return _ufunc_with_options(function, *args, **kwargs)
+    out = (kwargs := dict(kwargs)).pop("out", None)
+    try:
+        result = ours(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(ours).bind(*args, **kwargs)
+        except TypeError as misfit:
+            unsupported(f"this call of {_name_of(function)} ({misfit})")
+        raise
+    return result if out is None else IMPLEMENTATIONS["out="](out, result)
+
+
+def _ufunc_with_options(
+    ufunc: Any, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, **others: Any
+) -> Array:
+    if others:
+        unsupported(f"{ufunc.__name__} with {', '.join(others)}=")
+    inputs, out = args[: ufunc.nin], args[ufunc.nin :] or out
+    out = out[0] if isinstance(out, tuple) else out
+    if dtype is not None:
+        inputs = tuple(x.astype(dtype) if hasattr(x, "astype") else x for x in inputs)
+    if where is True:
+        result = IMPLEMENTATIONS[ufunc](*inputs)
+    else:
+        # NumPy would not compute the other entries, and so not warn of them.
+        with np.errstate(all="ignore"):
+            result = np.where(where, IMPLEMENTATIONS[ufunc](*inputs), 0 if out is None else out)
+    return result if out is None else IMPLEMENTATIONS["out="](out, result)
+
+
+def _name_of(function: Any) -> str:
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None)
+    return f"{module}.{function.__name__}" if module else function.__name__
 
 
 def known(shape: Any) -> tuple[int, ...]:
     """The shape, if all of it is known."""
     if shape is None or None in shape:
-        raise TypeError(f"This step needs a size that {_UNKNOWN}.")
+        raise Untraceable(f"This step needs a size that {UNKNOWN_SIZE}.")
     return shape
 
 
-def as_operand(x: Any) -> Array:
-    """Read lists, variables and pandas objects as arrays. A list may hold tracers."""
-    if isinstance(x, Tracer | np.ndarray | float):
-        return x
-    if x is None:
-        raise TypeError(f"An operand is None. If it came from x.shape, that size {_UNKNOWN}.")
-    if isinstance(x, list | tuple):
-        items = [as_operand(item) for item in x]
-        return np.stack(items) if any(isinstance(i, Tracer) for i in items) else np.asarray(items)
-    if isinstance(x, Holder):
-        return x.value
-    if not hasattr(x, "to_numpy"):
-        return x
-    # Nullable columns come out of pandas as objects.
-    return as_array(x, "A pandas object") if (array := x.to_numpy()).dtype == object else array
+def number(x: Tracer) -> Array:
+    """The one entry of an array, with no axes."""
+    if x.size != 1:
+        raise TypeError(f"Only an array of one entry is a number, but this has shape {x.shape}.")
+    return x[(0,) * x.ndim]
 
 
-def operand(x: Any, name: str, *, floats: bool = True) -> Array:
-    """An argument of a public op as an array or a tracer, or an error that gives its name."""
-    if any(issubclass(kind, (Tracer, Holder)) for kind in set(map(type, optree.tree_leaves(x)))):
-        return as_operand(x)
-    return as_floats(x, name) if floats else as_array(x, name)
-
-
-def _unsupported(name: str) -> NoReturn:
-    raise TypeError(
-        f"The workbench cannot trace {name}. Write it with arithmetic, indexing and functions "
-        "such as np.where, np.sum and np.einsum; give it a rule with wb.custom_gradient; or, if no "
-        "gradient should pass through it, call it on wb.stop_gradient(x)."
-    ) from None
+def innermost(x: Array) -> Array:
+    """What all the tracers around ``x`` stand for: a plain value, or a graph's symbol."""
+    while isinstance(x, Tracer) and (inner := x.value) is not None:
+        x = inner
+    return x

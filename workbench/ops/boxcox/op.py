@@ -23,7 +23,9 @@ from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.boxcox import reference
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import broadcast, shape_of
-from workbench.tracing.tracer import operand
+from workbench.tracing.operands import operand
+from workbench.tracing.primitives.elementwise import same_entries
+from workbench.tracing.primitives.shapes import batch_entries
 
 
 def box_cox(
@@ -164,7 +166,9 @@ def _primitive(name: str, value: Any, shape: Any, rules: Any, formula: Any) -> P
         dtype = shape(*operands)[1]
         return formula(*(x.astype(accumulator(dtype)) for x in operands), **options).astype(dtype)
 
-    return Primitive(name, value, shape, rules, formula=traced)
+    return Primitive(
+        name, value, shape, rules, batch=batch_entries, uses=same_entries, formula=traced
+    )
 
 
 _TRANSFORM_RULES = [_transform_u, _transform_lambda, _transform_u]

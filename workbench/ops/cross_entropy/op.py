@@ -23,8 +23,9 @@ from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.cross_entropy import reference, symbolic
 from workbench.ops.cross_entropy.operands import classes_last, indices, move, weights
 from workbench.tracing.core import Primitive
-from workbench.tracing.shapes import broadcast_like
-from workbench.tracing.tracer import Tracer, operand
+from workbench.tracing.operands import operand
+from workbench.tracing.primitives.shapes import broadcast_like
+from workbench.tracing.tracer import Tracer
 
 
 def softmax_cross_entropy(
@@ -139,7 +140,15 @@ def _along_classes(name: str, formula: Any, rules: Any) -> Primitive:
         return move(result.astype(z.dtype, copy=False), -1, axis)
 
     traced = symbolic.along_classes(formula)
-    return Primitive(name, value, symbolic.same_shape, rules, formula=traced)
+    return Primitive(
+        name,
+        value,
+        symbolic.same_shape,
+        rules,
+        batch=symbolic.batch_rows,
+        uses=symbolic.rows_used,
+        formula=traced,
+    )
 
 
 @np.errstate(all="ignore")
@@ -239,6 +248,8 @@ _dense, _sparse = (
         _loss_value,
         symbolic.loss_shape,
         rules,
+        batch=symbolic.batch_loss,
+        uses=symbolic.rows_of_losses_used,
         forward=_loss_and_rules,
         formula=symbolic.loss,
     )
@@ -252,6 +263,7 @@ _gradient = Primitive(
     _gradient_value,
     lambda g, z, y, how: symbolic.same_shape(z, axis=how.axis),
     [_gradient_g, _gradient_logits, _gradient_labels],
+    batch=symbolic.batch_loss,
     formula=symbolic.gradient,
 )
 _hvp: Primitive = _along_classes(

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import accumulator
-from workbench.tracing.shapes import positions
+from workbench.tracing.primitives.shapes import positions
 
 
 def loss(logits: Array, labels: Array, smoothing: float, ignore_index: int | None) -> Array:

@@ -1,6 +1,7 @@
-"""Cross entropy where there are no values: its shapes, and the reference as a formula for ONNX."""
+"""Cross entropy where there are no values: its shapes, its batches, and the reference as a formula for ONNX."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, float_dtype
 from workbench.ops.cross_entropy import reference
 from workbench.ops.cross_entropy.operands import check_axis, move
+from workbench.tracing.core import Primitive
 from workbench.tracing.inference import shape_of
-from workbench.tracing.shapes import broadcast_like
+from workbench.tracing.primitives.shapes import Mapped, broadcast_like, padded, shifted, spread
 
 
 def same_shape(logits: Array, *others: Array, axis: int) -> tuple[Any, np.dtype]:
@@ -29,6 +31,30 @@ def loss_shape(logits: Array, labels: Array, how: Any) -> tuple[Any, np.dtype]:
     if len(given) > len(wanted) or any(None not in (m, n) and n not in (m, 1) for m, n in pairs):
         raise ValueError(f"labels has shape {given}, but it must broadcast to {tuple(wanted)}.")
     return rows, dtype
+
+
+def batch_rows(primitive: Primitive, mapped: Mapped, *operands: Array, axis: int) -> Array:
+    z, *others = spread(mapped, operands)
+    check_axis(z.shape[1:], axis)
+    return primitive(z, *(padded(x, z.ndim - 1) for x in others), axis=shifted(axis))
+
+
+def batch_loss(primitive: Primitive, mapped: Mapped, *operands: Array, how: Any) -> Array:
+    *weights, z, y = spread(mapped, operands)
+    check_axis(z.shape[1:], how.axis)
+    rank = z.ndim - 1
+    operands = (*(padded(g, rank - 1) for g in weights), z, padded(y, rank - how.sparse))
+    return primitive(*operands, how=replace(how, axis=shifted(how.axis)))
+
+
+def rows_used(_: Primitive, wanted: Sequence[int], used: Array, *values: Array, axis: int) -> list:
+    return [broadcast_like(np.sum(used, axis, keepdims=True), used)] * len(wanted)
+
+
+def rows_of_losses_used(
+    _: Primitive, wanted: Sequence[int], used: Array, out: Array, z: Array, y: Array, how: Any
+) -> list[Array]:
+    return [broadcast_like(np.expand_dims(used, how.axis), z)] * len(wanted)
 
 
 def loss(logits: Array, labels: Array, how: Any) -> Array:

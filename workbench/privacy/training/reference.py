@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.arrays.devices import Array, beside
 from workbench.privacy.plan import Plan
-from workbench.tracing.derivatives import grad
+from workbench.tracing.transforms.derivatives import grad
 
 
 def train_together(plans: Sequence[Plan], rows: Array, labels: Array, start: Array) -> Array:

@@ -1,0 +1,126 @@
+"""Exported models run in onnxruntime, with their inputs fed by name."""
+
+import numpy as np
+import optree
+import pytest
+
+import workbench as wb
+from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, NO_ONNX, TABLE
+from workbench.optim.registry import ALL_OPS
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+Spec = wb.TensorSpec
+
+
+def session(f, *specs):
+    concrete = wb.function(f).get_concrete_function(*specs)
+    onnx.checker.check_model(model := concrete.to_onnx(), full_check=True)
+    running = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [spec.name for spec in concrete.inputs]
+    return model, lambda *args: running.run(
+        None, dict(zip(names, map(np.asarray, args), strict=True))
+    )
+
+
+def with_gradients(f, count):
+    def both(*args):
+        value, pullback = wb.vjp(lambda *x: f(*x, *args[count:]), *args[:count])
+        return value, pullback(np.sin(value))
+
+    return both
+
+
+def agree(found, expected, tolerance, floor=1):
+    for ours, theirs in zip(found, optree.tree_leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, tolerance, floor * tolerance, strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-4), ("float64", 1e-11)])
+@pytest.mark.parametrize("name", [name for name in TABLE if name not in NEEDS_VALUES])
+def test_every_primitive_and_its_gradient(name, dtype, tolerance, rng):
+    f, *shapes = TABLE[name]
+    args = [rng.uniform(0.5, 1.5, shape).astype(dtype) for shape in shapes]
+    specs = [Spec(s if name in NEEDS_SIZES else (None,) * len(s), dtype) for s in shapes]
+    both = with_gradients(f, len(args))
+    if name in NO_ONNX:
+        with pytest.raises(ValueError, match="no ONNX form"):
+            session(both, *specs)
+        return
+    agree(session(both, *specs)[1](*args), both(*args), tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
+@pytest.mark.parametrize("name", ALL_OPS)
+def test_every_op_to_second_order_on_several_batch_sizes(name, dtype, tolerance, rng):
+    args = [x.astype(dtype) if x.dtype == float else x for x in ALL_OPS[name].example(rng)]
+    count = sum(x.dtype == dtype for x in args)
+    once = with_gradients(ALL_OPS[name].function, count)
+    twice = with_gradients(lambda *x: sum(np.sum(g**2) for g in once(*x)[1]), count)
+
+    def everything(*args):
+        return once(*args), twice(*args)
+
+    specs = [Spec((None, *x.shape[1:]) if len(x) == 3 else x.shape, x.dtype) for x in args]
+    _, run = session(everything, *specs)
+    for rows in ([0], [0, 1, 2], [2, 1, 0, 1, 2, 2, 0]):
+        batch = [x[rows] if len(x) == 3 else x for x in args]
+        found, (first, second) = run(*batch), everything(*batch)
+        agree(found[: count + 1], first, tolerance)
+        agree(found[count + 1 :], second, 1000 * tolerance)  # Its sine of a large sum rounds more.
+
+
+def test_hard_inputs_keep_their_digits():
+    def f(z, k, x, power):
+        loss = wb.sparse_softmax_cross_entropy
+        smoothed = loss(z.T, k, axis=0, label_smoothing=0.1, ignore_index=1)
+        return with_gradients(loss, 1)(z, k), smoothed, with_gradients(wb.box_cox, 2)(x, power)
+
+    z = np.float32([[0, -15, -np.inf], [1e8, 1e8, 0], [np.nan, 0, 0], [np.inf, 0, 0]])
+    args = z, np.array([0, 1, 1, 0]), np.float32([2, 2, -1, np.nan]), np.float32([1e-8, 0, 0.5, 1])
+    _, run = session(f, *(Spec(x.shape, x.dtype) for x in args))
+    with np.errstate(invalid="ignore"):
+        agree(run(*args), f(*args), 1e-5, floor=0)
+
+
+def test_an_unknown_size_may_turn_out_to_be_broadcast():
+    gradient = wb.grad(lambda x, y: np.sum(x * y), (0, 1))
+    _, run = session(gradient, Spec((None,)), Spec((None,)))
+    for sizes in [(1, 4), (4, 1), (3, 3), (0, 1)]:
+        args = [np.arange(2, n + 2, dtype="float32") for n in sizes]
+        agree(run(*args), gradient(*args), 0)
+
+
+def test_names_sizes_unused_inputs_and_variables():
+    scale = wb.Variable(np.float32(3))
+
+    def f(x, unused, v0):
+        return {"größe": x * scale, "x": x, "parts": (v0, 1.5)}
+
+    model, run = session(f, Spec((None, 2)), Spec((), name="δ"), Spec(()))
+    assert [x.name for x in model.graph.input] == ["x", "δ", "v0"]
+    assert [x.name for x in model.graph.output] == ["größe", "parts_0", "parts_1", "x_out"]
+    assert [
+        d.dim_param or d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim
+    ] == ["x_0", 2]
+    assert model.opset_import[0].version == 18
+    assert run(np.ones((1, 2), "float32"), np.float32(0), np.float32(0))[0].tolist() == [[3, 3]]
+
+
+def test_what_cannot_be_exported_is_named():
+    @wb.custom_gradient
+    def bessel(x):
+        return np.i0(x), lambda g: (None,)
+
+    with pytest.raises(ValueError, match="rank of the input 'x'"):
+        session(lambda x: x + 1, Spec(None))
+    with pytest.raises(ValueError, match="'bessel' has no ONNX form"):
+        session(bessel, Spec((3,)))
+
+
+def test_integers_and_nan_follow_numpy():
+    def f(k, x):
+        return np.floor(k), np.argmax(x), np.argmin(x), np.max(x)
+
+    args = np.arange(3), np.float32([1, np.nan, 3])
+    agree(session(f, Spec((3,), int), Spec((3,)))[1](*args), f(*args), 0)

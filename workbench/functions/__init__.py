@@ -1,0 +1,1 @@
+"""``wb.function``: signatures, names, retracing, variables, and export to ONNX."""

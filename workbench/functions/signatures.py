@@ -1,0 +1,156 @@
+"""Split a call into the inputs of a graph, with their names, and the Python values to freeze.
+
+Two calls share a trace exactly when their `Call.key`s are equal.
+"""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.pairing import labels_of
+from workbench.arrays.trees import named_leaves, tree_is_leaf, tree_map, tree_structure
+from workbench.functions.specs import TensorSpec
+from workbench.functions.variables import Variable
+from workbench.tracing.operands import as_operand
+from workbench.tracing.tracer import Tracer
+
+
+@dataclass(frozen=True)
+class Input:
+    """A leaf that the graph takes at each call."""
+
+    spec: TensorSpec
+    is_variable: bool
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A leaf that is fixed in the trace. 1, 1.0 and True are equal in Python, and so are ±0.0."""
+
+    kind: type
+    bits: Any
+    shown: str
+
+
+class Call:
+    """One call's arguments, in the order of the signature and with ``**kwargs`` sorted."""
+
+    def __init__(self, bound: inspect.BoundArguments) -> None:
+        bound.apply_defaults()
+        self.bound = bound
+        self.specs: list[TensorSpec] = []
+        self.paths: list[str] = []
+        self.arrays: list[Any] = []
+        self.objects: dict[str, Any] = {}  # The frozen leaves that may have attributes.
+        self.labels: list[tuple[str, Any]] = []  # The axes of each pandas object.
+        self.parts: dict[str, Any] = {}  # What the trace depends on, by path.
+        for path, name, tree in self._arguments():
+            if not tree_is_leaf(tree):  # The body may depend on the order of a dict, too.
+                self.parts[f"the structure of {path}"] = _outline(tree)
+            for leaf_path, leaf in [(path, tree)] if _is_input(tree) else named_leaves(tree, path):
+                self.parts[leaf_path] = self._describe(leaf_path, name, leaf)
+        self.key = tuple(self.parts.items())
+
+    def _arguments(self) -> Iterator[tuple[str, str, Any]]:
+        """Each argument's path, the name that its inputs take, and its value."""
+        for name, value in self.bound.arguments.items():
+            kind = self.bound.signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                yield from ((f"{name}[{i}]", f"{name}_{i}", x) for i, x in enumerate(value))
+            elif kind is inspect.Parameter.VAR_KEYWORD:
+                yield from ((f"{name}[{key!r}]", key, value[key]) for key in sorted(value))
+            else:
+                yield name, name, value
+
+    def _describe(self, path: str, name: str, leaf: Any) -> Input | Frozen:
+        if not _is_input(leaf):
+            try:
+                hash(leaf)
+            except TypeError:
+                raise TypeError(
+                    f"{path} is a {type(leaf).__name__}, which can change, so it cannot be frozen "
+                    "into a trace. Pass a tuple, a dict or a frozen dataclass."
+                ) from None
+            self.objects[path] = leaf
+            bits = repr(leaf) if isinstance(leaf, float | complex) else leaf
+            return Frozen(
+                type(leaf), bits, repr(leaf) if np.isscalar(leaf) else type(leaf).__name__
+            )
+        x = leaf if isinstance(leaf, TensorSpec | Variable) else as_operand(leaf)
+        try:
+            spec = TensorSpec(x.shape, x.dtype, (isinstance(x, TensorSpec) and x.name) or name)
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be an input: its {error}") from None
+        self.labels += [(path, axes)] if (axes := labels_of(leaf)) else []
+        self.specs.append(spec)
+        self.paths.append(path)
+        self.arrays.append(x)
+        return Input(spec, isinstance(x, Variable))
+
+    def with_inputs(self, symbols: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The same arguments, with these in the place of the inputs."""
+        remaining = iter(symbols)
+
+        def swap(leaf: Any) -> Any:
+            if isinstance(leaf, Variable):
+                return Variable._standing_for(next(remaining))
+            return next(remaining) if _is_input(leaf) else leaf
+
+        signature = self.bound.signature
+        arguments = {name: tree_map(swap, x) for name, x in self.bound.arguments.items()}
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                arguments[name] = dict(sorted(arguments[name].items()))
+        swapped = inspect.BoundArguments(signature, arguments)
+        return swapped.args, swapped.kwargs
+
+    def check_names(self, function: str) -> None:
+        """Inputs that are fed by name need a name each."""
+        seen: dict[Any, str] = {}
+        for spec, path in zip(self.specs, self.paths, strict=True):
+            if spec.name in seen:
+                raise ValueError(
+                    f"{function} has two arguments named {spec.name!r}: {seen[spec.name]} and "
+                    f"{path}. Give each its own, with TensorSpec(..., name=...)."
+                )
+            seen[spec.name] = path
+
+
+def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Why a trace made for the parts ``old`` does not serve ``new``."""
+    reasons = []
+    for path in {**new, **old}:
+        before, after = old.get(path), new.get(path)
+        if before is None or after is None:
+            reasons += [f"{path}: {'is new' if before is None else 'is gone'}"]
+        elif isinstance(before, Input) and isinstance(after, Input):
+            if before.is_variable != after.is_variable:
+                reasons += [f"{path}: {_shown(before)} became {_shown(after)}"]
+            for what in ("shape", "dtype", "name"):
+                if (a := getattr(before.spec, what)) != (b := getattr(after.spec, what)):
+                    reasons += [f"{path}: {what} {a} became {b}"]
+        elif before != after:
+            reasons += [f"{path}: {_shown(before)} became {_shown(after)}"]
+    return reasons
+
+
+def _outline(tree: Any) -> str:
+    """A tree without its leaves. A dataclass's own repr might leave out a setting."""
+    structure, shown = tree_structure(tree), repr(tree_map(lambda _: 0, tree))
+    return f"{shown} with {structure}" if structure.namespace else shown
+
+
+def _shown(part: Any) -> str:
+    if isinstance(part, Input):
+        return "a variable" if part.is_variable else "an array"
+    return part.shown if isinstance(part, Frozen) else part
+
+
+def _is_input(leaf: Any) -> bool:
+    arrays = np.ndarray | np.number | np.bool_ | Tracer | TensorSpec | Variable
+    is_scalar = isinstance(leaf, np.generic) and leaf.dtype.kind == "V"  # bfloat16
+    return isinstance(leaf, arrays) or is_scalar or on_gpu(leaf) or hasattr(leaf, "to_numpy")

@@ -1,0 +1,191 @@
+"""``wb.function``: trace once for each kind of call, remember the graph, and replay it."""
+
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from workbench.arrays.pairing import warn_if_misaligned
+from workbench.arrays.trees import Tree, tree_leaves, tree_structure
+from workbench.functions.concrete import ConcreteFunction
+from workbench.functions.guards import Guard, global_draws, objects_of, state_of
+from workbench.functions.signatures import Call, differences
+from workbench.functions.specs import TensorSpec
+from workbench.tracing.graph import Graph
+from workbench.tracing.refusals import warn
+from workbench.tracing.source import calling
+
+MOST_TRACES = 128  # For each function or instance. The one unused for longest goes first.
+
+
+def function(f: Callable[..., Any] | None = None, *, input_signature: Any = None) -> Any:
+    """Trace ``f`` into a graph at its first call with each signature, and replay it after that.
+
+    Arrays and variables become inputs, and Python values are frozen. ``input_signature`` gives a
+    `TensorSpec` for each positional argument but ``self``; there is then one trace for all calls.
+
+    >>> @function
+    ... def fn(a, b):
+    ...     return a + b, a * b
+    >>> fn.get_concrete_function(TensorSpec((None,)), TensorSpec((), name="rate"))
+    fn(a: float32[?], rate: float32[]) → (float32[?], float32[?])
+    """
+    if f is None:
+        return functools.partial(function, input_signature=input_signature)
+    if not callable(f):
+        raise TypeError("wb.function takes a function. Pass specs as input_signature=[...].")
+    if input_signature is not None and not (
+        isinstance(input_signature, list | tuple)
+        and all(isinstance(x, TensorSpec) for x in tree_leaves(input_signature))
+    ):
+        raise ValueError("input_signature must be a list with a TensorSpec for each argument.")
+    return TracedFunction(f, input_signature, Traces())
+
+
+class Traces:
+    """The traces of one function, or of one instance's method, and why each was made."""
+
+    def __init__(self) -> None:
+        self.log: list[str] = []
+        self._made: dict[Any, tuple[ConcreteFunction, Guard]] = {}
+        self._lock = threading.Lock()
+
+    def get(
+        self, call: Call, objects: dict[str, Any], make: Callable[[], ConcreteFunction]
+    ) -> ConcreteFunction:
+        """The trace for this call. It is made again if one of the objects has changed."""
+        state = state_of(objects)
+        with self._lock:
+            found = self._made.pop(call.key, None)
+            if found and not (changes := found[1].changes(state)):
+                self._made[call.key] = found
+                return found[0]
+        draws = global_draws()
+        made = make()  # Outside the lock, since the body may call this function again.
+        guard = Guard(made.graph, state, state_of(objects), drew=draws != global_draws())
+        with self._lock:
+            others = sorted(
+                (differences(dict(k), call.parts) for k in reversed(self._made)), key=len
+            )
+            self.log.append(
+                "; ".join(changes if found else others[0] if others else ["first call"])
+            )
+            del self.log[:-1000]
+            if made.graph._reusable:
+                self._made[call.key] = made, guard
+            if len(self._made) > MOST_TRACES:
+                del self._made[next(iter(self._made))]
+        return made
+
+
+class TracedFunction:
+    """What `function` returns."""
+
+    def __init__(self, f: Callable[..., Any], input_signature: Any, traces: Traces) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._f, self._input_signature, self._traces = f, input_signature, traces
+        self._name, self._signature = getattr(f, "__name__", "function"), inspect.signature(f)
+        self._of_instances: dict[int, Traces] = {}
+        self._is_method = False
+
+    @property
+    def trace_log(self) -> list[str]:
+        """Why each trace happened, in order."""
+        return list(self._traces.log)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
+        if self._is_method and args:
+            return self.__get__(args[0])(*args[1:], **kwargs)
+        bound = self._signature.bind(*args, **kwargs)
+        if self._input_signature is not None:
+            return self._call_declared(bound)
+        call = Call(bound)
+        if any(isinstance(x, TensorSpec) for x in call.arrays):
+            raise TypeError(
+                "A TensorSpec has no value to run on. Pass it to get_concrete_function."
+            )
+        graph = self._concrete(call).graph
+        labels = [*call.labels, *(("a pandas object in the body", axes) for axes in graph._labels)]
+        for k, (path, axes) in enumerate(call.labels):
+            for other, others in labels[k + 1 :]:
+                warn_if_misaligned(f"{path} and {other}", axes, others)
+        return graph._run(call.arrays)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, any of which may be a `TensorSpec`."""
+        if self._is_method and args:
+            return self.__get__(args[0]).get_concrete_function(*args[1:], **kwargs)
+        if self._input_signature is not None and (args or kwargs):
+            raise TypeError(f"{self._name} has an input_signature, so pass no arguments here.")
+        declared = self._input_signature is not None
+        call = self._declared() if declared else Call(self._signature.bind(*args, **kwargs))
+        call.check_names(self._name)
+        concrete = self._concrete(call)
+        if concrete.graph._drew:
+            warn(
+                f"{self._name} draws random numbers, and a concrete function keeps one draw for ever. "
+                "Draw them outside, and pass them as an argument."
+            )
+        return concrete
+
+    def _concrete(self, call: Call) -> ConcreteFunction:
+        def body(*symbols: Any) -> Tree:
+            args, kwargs = call.with_inputs(symbols)
+            return calling.call(self._f, *args, **kwargs)
+
+        return self._traces.get(
+            call,
+            objects_of(self._f) | call.objects,
+            lambda: ConcreteFunction(self._name, call.specs, Graph(body, call.specs), call.paths),
+        )
+
+    def _declared(self) -> Call:
+        try:
+            return Call(self._signature.bind(*self._input_signature))
+        except TypeError as error:
+            raise ValueError(
+                f"input_signature does not fit {self._name}{self._signature}: {error}."
+            ) from None
+
+    def _call_declared(self, bound: inspect.BoundArguments) -> Tree:
+        declared, count = self._declared(), len(self._input_signature)
+        bound.apply_defaults()
+        try:
+            structure = tree_structure(tuple(self._input_signature))
+            values = structure.flatten_up_to(bound.args[:count])
+        except ValueError as error:
+            raise ValueError(
+                f"This call does not fit {self._name}'s input_signature: {error}"
+            ) from None
+        rest = Call(
+            self._signature.bind(*self._input_signature, *bound.args[count:], **bound.kwargs)
+        )
+        changed = differences(declared.parts, rest.parts)
+        if changed or any(a is not b for a, b in zip(declared.arrays, rest.arrays, strict=True)):
+            raise ValueError(
+                f"{self._name}'s input_signature fixes every other argument at its default "
+                f"({'; '.join(changed) or 'an array differs'}). Add a TensorSpec for it."
+            )
+        return self._concrete(declared)._fit_and_run(values + declared.arrays[len(values) :])
+
+    # Methods.
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._is_method = not inspect.ismethod(self._f)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> "TracedFunction":
+        if instance is None or inspect.ismethod(self._f):
+            return self
+        if id(instance) not in self._of_instances:
+            try:
+                weakref.finalize(instance, self._of_instances.pop, id(instance), None)
+            except TypeError:
+                raise TypeError(
+                    f"Add '__weakref__' to the __slots__ of {type(instance).__name__}, so that its "
+                    "traces can go when it does."
+                ) from None
+        traces = self._of_instances.setdefault(id(instance), Traces())
+        return TracedFunction(MethodType(self._f, instance), self._input_signature, traces)

@@ -1,0 +1,63 @@
+"""What the tracer says when going on would lose a gradient. The advice depends on who asked."""
+
+import warnings
+from typing import NoReturn
+
+from workbench.tracing.lines import author_of, frame_outside, is_rewritten
+
+_OWN_RULE = (
+    "give it a rule with wb.custom_gradient; or, if no gradient should pass through it, call it on "
+    "wb.stop_gradient(x)."
+)
+UNKNOWN_SIZE = (
+    "is not known in this trace. Give it in the TensorSpec, or use np.mean and reshape(-1, n)"
+)
+MASKED = (
+    "A masked array met a traced value, and derivatives do not follow masks. Select the other "
+    "entries, as in w[~x.mask] * x.compressed(), or use x.filled(value)."
+)
+WITHOUT_SOURCE = (
+    "The workbench could not read this function's source, so only NumPy's own hooks work in it. "
+    "Define it in a file or a notebook cell, and reload a file that has changed. Or write "
+    "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), np.take(plain, i) for "
+    "plain[i], np.exp for math.exp, and np.zeros_like(x) for an array to fill."
+)
+
+
+class Untraceable(TypeError):
+    """The code needs plain numbers here."""
+
+
+def unsupported(name: str) -> NoReturn:
+    raise Untraceable(
+        f"The workbench cannot trace {name}. Write it with other NumPy functions; {_OWN_RULE}"
+    ) from None
+
+
+def refuse_conversion(wanted: str) -> NoReturn:
+    """Some code wants a traced value as a plain array or a Python number."""
+    lost = f"A traced value cannot become {wanted}, which would drop its gradient."
+    frame = frame_outside("engine")
+    if frame and author_of(frame.f_code.co_filename) == "library":
+        # Name the function that the user called, not the helper that it has reached.
+        while frame.f_back and author_of(frame.f_back.f_code.co_filename) == "library":
+            frame = frame.f_back
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("numpy.ma"):
+            raise Untraceable(MASKED)
+        package = ".".join(part for part in module.split(".")[:2] if not part.startswith("_"))
+        raise Untraceable(
+            f"{lost} {frame.f_code.co_qualname} in {package} asks for that, and the workbench does "
+            f"not follow a library's code. Write this step in NumPy; {_OWN_RULE}"
+        )
+    if frame and not is_rewritten(frame.f_code):
+        raise Untraceable(f"{lost} {WITHOUT_SOURCE}")
+    raise Untraceable(f"{lost} A call on this line asks for that. Write it in NumPy; {_OWN_RULE}")
+
+
+def warn(message: str) -> None:
+    """A warning at the user's line."""
+    frame, level = frame_outside(), 0
+    while frame and author_of(frame.f_code.co_filename) != "user":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

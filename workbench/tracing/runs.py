@@ -1,0 +1,39 @@
+"""What nested transforms share, from the call of the outermost until it returns."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.tracing.tracer import Tracer
+
+
+@dataclass(eq=False)
+class Run:
+    """Each thread has its own, and none outside a transform."""
+
+    snapshots: Any  # Keeps the plain arrays that traces hold from changing under them.
+    shadows: Any  # The plain arrays that took a traced value.
+    # The user's functions and classes that have been met, by id.
+    followed: dict[int, Any] = field(default_factory=dict)
+    swapped: list[Any] = field(default_factory=list)
+    # Whether one of them had no source to read.
+    blind: bool = False
+    # The names of the attributes that their source reads.
+    attributes: set[str] = field(default_factory=set)
+    # Each place outside a function's own variables that may have been given a traced value.
+    stores: dict[Any, tuple[Any, Any]] = field(default_factory=dict)
+    # The number of random draws, apart from those of generators seeded in this run.
+    draws: int = 0
+    seeded: list[Any] = field(default_factory=list)
+    # The axes of the pandas objects that met a traced value.
+    labels: list[Any] = field(default_factory=list)
+
+    def note_store(self, holder: Any, key: Any, value: Any = ()) -> None:
+        """``key`` is an index of a dict or a list, and an attribute's name for anything else."""
+        if isinstance(value, Tracer | list | tuple | dict) and not isinstance(key, slice):
+            self.stores[id(holder), key] = holder, key
+
+
+RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+# The graph that this thread is recording, if any.
+RECORDING: ContextVar[Any] = ContextVar("recording", default=None)

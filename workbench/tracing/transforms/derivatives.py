@@ -1,0 +1,304 @@
+"""Derivatives of ordinary NumPy functions. All of them are a few lines on top of `Linearized`."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.arrays.devices import Array, is_array
+from workbench.arrays.dtypes import dtype_of, is_float
+from workbench.arrays.pairing import labels_of
+from workbench.arrays.trees import Tree, tree_flatten, tree_is_leaf, tree_map
+from workbench.tracing.inference import shape_of
+from workbench.tracing.operands import constant
+from workbench.tracing.primitives import elementwise
+from workbench.tracing.refusals import warn
+from workbench.tracing.source.calling import call, observe, running
+from workbench.tracing.tracer import Tracer, innermost, known
+from workbench.tracing.transforms.batching import vmap
+from workbench.tracing.transforms.reverse import Tape, TapeTracer
+from workbench.tracing.writing.handles import current, exposed, read
+from workbench.tracing.writing.labels import with_labels
+
+Function: TypeAlias = Callable[..., Any]
+Argnums: TypeAlias = int | Sequence[int]
+
+# Entries in the largest array of a Jacobian's backward pass. More rows than fit take several passes.
+ROOM = 2**21
+
+
+class Linearized:
+    """One run of ``f`` on a tape. It holds the ``result``, and takes gradients back through the run."""
+
+    def __init__(self, f: Function, args: Sequence[Tree]) -> None:
+        leaves, self._structure = tree_flatten(tuple(args))
+        run = running()
+        self.tape = tape = Tape(run.snapshots)
+        self._inputs = [TapeTracer(tape, _differentiable(leaf)) for leaf in leaves]
+        for x in self._inputs:
+            run.snapshots.keep(vars(x), "value")
+        pairs = zip(self._inputs, leaves, strict=True)
+        given = self._structure.unflatten(
+            with_labels(exposed(x), labels_of(leaf)) for x, leaf in pairs
+        )
+        self._outputs, self._out_structure, _ = observe(run, tape, lambda: call(f, *given))
+
+    def result(self, numbers_only: bool = True) -> Tree:
+        check = _numeric if numbers_only else lambda x: x
+        values = (x.value if self.tape.owns(x) else check(x) for x in self._outputs)
+        return self._out_structure.unflatten(map(exposed, values))
+
+    def pullback(self, cotangent: Tree) -> tuple[Tree, ...]:
+        cotangents = list(map(read, self._out_structure.flatten_up_to(cotangent)))
+        for given, output in zip(cotangents, self._outputs, strict=True):
+            if np.shape(given) != np.shape(output):
+                raise ValueError(
+                    f"The cotangent has shape {np.shape(given)}, but it must have the shape of "
+                    f"the result, {np.shape(output)}."
+                )
+        gradients = self.tape.backward(self._outputs, cotangents, self._inputs)
+        return tuple(self._structure.unflatten(_independent(gradients, self._inputs, cotangents)))
+
+    def split_off_aux(self) -> Tree:
+        """Keep the first of a pair as the result, and give the second."""
+        parts = self._out_structure.children()
+        if self._out_structure.type not in (tuple, list) or len(parts) != 2:
+            raise ValueError("With has_aux=True, the function must return a pair: (value, aux).")
+        aux = self.result(numbers_only=False)[1]
+        self._outputs, self._out_structure = self._outputs[: parts[0].num_leaves], parts[0]
+        return aux
+
+    def warn_if_unused(self) -> "Linearized":
+        # Inside another derivative, a partial derivative that is zero is no sign of a slip.
+        moves = any(isinstance(x, TapeTracer) for x in self._outputs)
+        if self._inputs and not (self.tape.was_used or moves):
+            warn(
+                "The function never uses the argument that it is differentiated by, so the derivative "
+                "is zero. If it reads those numbers from elsewhere, as in lambda W: net.loss(x), make "
+                "it use the argument: pass W in, or set net.W = W first."
+            )
+        return self
+
+
+def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ...]]]:
+    """Run ``f`` and return its result with a pullback, the vector-Jacobian product.
+
+    The pullback takes a cotangent shaped like the result and gives a gradient for each argument.
+
+    >>> out, pullback = vjp(np.multiply, np.array([1.0, 2.0]), np.array([3.0, 4.0]))
+    >>> pullback(np.array([1.0, 10.0]))
+    (array([ 3., 40.]), array([ 1., 20.]))
+    """
+    linear = Linearized(f, args).warn_if_unused()
+    linear.tape.snapshots.recall()  # The caller may write to any array before the pullback runs.
+    return linear.result(), linear.pullback
+
+
+def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
+    """The result of ``f``, and its slope along a direction: the Jacobian-vector product.
+
+    ``primals`` and ``tangents`` are tuples, with an entry for each argument. A pullback is linear, so
+    its own pullback goes forwards, and no primitive needs a second rule.
+
+    >>> jvp(np.multiply, (2.0, 3.0), (1.0, 10.0))
+    (np.float64(6.0), np.float64(23.0))
+    """
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise ValueError("primals and tangents must be tuples. For one argument, write (x,), (v,).")
+    leaves, structure = tree_flatten(tuple(primals))
+    try:
+        directions = structure.flatten_up_to(tuple(tangents))
+    except ValueError as error:
+        raise ValueError(f"tangents must have the structure of primals: {error}") from None
+    for x, v in zip(map(read, leaves), map(read, directions), strict=True):
+        if shape_of(x) != shape_of(v):
+            raise ValueError(
+                f"A tangent has shape {shape_of(v)}, but its primal has shape {shape_of(x)}."
+            )
+    linear = Linearized(f, primals).warn_if_unused()
+    result = linear.result()
+    ones = tree_map(lambda y: np.ones_like(y, None if is_float(dtype_of(y)) else float)[()], result)
+    return result, Linearized(linear.pullback, [ones]).pullback(tuple(tangents))[0]
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:
+    """Like `grad`, but the new function returns ``(value, gradient)``, or ``((value, aux), gradient)``.
+
+    >>> value_and_grad(lambda x: x**3)(2.0)
+    (np.float64(8.0), np.float64(12.0))
+    """
+
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Tree, **kwargs: Any) -> tuple[Array, Tree]:
+        linear = _linearized_at(f, argnums, args, kwargs)
+        aux = linear.split_off_aux() if has_aux else None
+        value = linear.result()
+        if getattr(value, "shape", ()) != () or not tree_is_leaf(value):
+            what = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+            repair = "its np.sum or np.mean, or use wb.jacobian"
+            raise ValueError(
+                f"A gradient needs a function that returns one number, but this one returned {what}. "
+                f"Return {'the number alone, or pass has_aux=True' if what == 'tuple' else repair}."
+            )
+        gradients = linear.pullback(np.ones_like(current(value)))
+        return (value, aux) if has_aux else value, _chosen(gradients, argnums)
+
+    return differentiated
+
+
+def grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:
+    """Turn a function that returns one number into a function that returns its gradient.
+
+    The gradient has the structure, shape and dtype of argument ``argnums``. A sequence of
+    positions gives a tuple of gradients. With ``has_aux``, ``f`` returns ``(number, aux)``, and the
+    new function returns ``(gradient, aux)``.
+
+    >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+    array([2., 4.])
+    """
+    both = value_and_grad(f, argnums, has_aux=has_aux)
+
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Tree, **kwargs: Any) -> Tree:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every derivative of ``f``, with shape ``result.shape + argument.shape``.
+
+    For trees, each leaf of the result holds a tree like the argument.
+
+    >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Tree, **kwargs: Any) -> Tree:
+        linear = _linearized_at(f, argnums, args, kwargs)
+        outputs, structure = tree_flatten(linear.result())
+        zeros = [np.zeros_like(current(output)) for output in outputs]
+        held = (shape_of(innermost(x)) or () for step in linear.tape.steps for x in step.values[:2])
+        at_once = max(
+            ROOM // max((math.prod(n or 1 for n in shape) for shape in held), default=1), 1
+        )
+
+        def block(k: int) -> Tree:
+            size = math.prod(shape := known(np.shape(outputs[k])))
+
+            def row(unit: Array) -> Tree:
+                cotangent = structure.unflatten([*zeros[:k], unit, *zeros[k + 1 :]])
+                return _chosen(linear.pullback(cotangent), argnums)
+
+            def rows(start: int) -> Tree:
+                # An empty result still needs one row, for its shape.
+                count = min(at_once, size - start) or 1
+                units = np.eye(count, size, start, dtype_of(outputs[k])).reshape(count, *shape)
+                return vmap(row)(constant(units, outputs[k]))
+
+            def joined(*parts: Array) -> Array:
+                return np.concatenate(parts)[:size].reshape(shape + parts[0].shape[1:])
+
+            return tree_map(joined, *map(rows, range(0, size or 1, at_once)))
+
+        return structure.unflatten(map(block, range(len(outputs))))
+
+    return differentiated
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The second derivatives of a function that returns one number: shape ``x.shape + x.shape``.
+
+    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+    array([[6., 2.],
+           [2., 0.]])
+    """
+    return jacobian(grad(f, argnums), argnums)
+
+
+def hvp(f: Function, x: Tree, v: Tree) -> Tree:
+    """The Hessian of ``f`` at ``x`` times ``v``, shaped like ``x``, without forming the Hessian.
+
+    >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 0.0]))
+    array([6., 0.])
+    """
+    return Linearized(grad(f), [x]).pullback(v)[0]
+
+
+def stop_gradient(x: Tree) -> Tree:
+    """A copy of the same values, which every derivative treats as constants.
+
+    >>> grad(lambda x: x * stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
+    return tree_map(lambda leaf: exposed(elementwise.stop_gradient(read(leaf))), x)
+
+
+def hold_others(f: Function, positions: Sequence[int], args: Sequence[Tree]) -> Function:
+    """``f`` as a function of the arguments at ``positions`` alone."""
+    if not all(-len(args) <= i < len(args) for i in positions):
+        raise ValueError(
+            f"argnums is {tuple(positions)}, but the call has {len(args)} positional argument(s). "
+            "Count from 0, and pass the arguments to differentiate by position."
+        )
+    if len({i % len(args) for i in positions}) < len(positions):
+        raise ValueError(f"argnums is {tuple(positions)}. Name each argument only once.")
+
+    def partial(*chosen: Tree) -> Tree:
+        merged = list(args)
+        for position, value in zip(positions, chosen, strict=True):
+            merged[position] = value
+        return call(f, *merged)
+
+    return partial
+
+
+def _linearized_at(f: Function, argnums: Argnums, args: Sequence[Tree], kwargs: dict) -> Linearized:
+    positions = argnums if isinstance(argnums, Sequence) else [argnums]
+    partial = hold_others(functools.partial(f, **kwargs) if kwargs else f, positions, args)
+    return Linearized(partial, [args[i] for i in positions]).warn_if_unused()
+
+
+def _chosen(gradients: tuple[Tree, ...], argnums: Argnums) -> Tree:
+    return gradients if isinstance(argnums, Sequence) else gradients[0]
+
+
+def _differentiable(leaf: Any) -> Array:
+    leaf = read(leaf)
+    if not is_float(dtype := dtype_of(leaf)):
+        raise ValueError(
+            f"Only floats have gradients, but an argument holds {dtype}. Write 3.0 for 3, use "
+            ".astype(float), or leave that argument out of argnums."
+        )
+    return leaf
+
+
+def _numeric(output: Any) -> Array:
+    """A result that the tape never saw must be a true constant, not tracers in a wrapper."""
+    if not is_float(dtype := dtype_of(output)) and dtype.kind not in "biu":
+        raise TypeError(
+            f"The function returned {type(output).__name__}, but it must return real numbers or "
+            "arrays, or tuples, lists, dicts and dataclasses of them."
+        )
+    return output
+
+
+def _independent(
+    gradients: Sequence[Array], inputs: Sequence[TapeTracer], cotangents: Sequence[Array]
+) -> list[Array]:
+    """Rules pass on views and shared arrays for speed. The caller gets arrays of their own."""
+    seen, results = set(map(id, cotangents)), []
+    for gradient, x in zip(gradients, inputs, strict=True):
+        if isinstance(gradient, np.ndarray) and isinstance(x.value, float | np.generic):
+            gradient = gradient[()]
+        elif is_array(gradient):
+            if gradient.base is not None or id(gradient) in seen:
+                gradient = gradient.copy()
+            seen.add(id(gradient))
+        results.append(exposed(gradient) if isinstance(gradient, Tracer) else gradient)
+    return results

@@ -1,0 +1,183 @@
+"""Reverse mode: write each operation on a tape, then apply the chain rule from the end.
+
+The tape is in the order in which things ran. So when a backward walk reaches a step, every use of
+its result has been seen, and its gradient is complete.
+"""
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import dtype_of, is_float
+from workbench.tracing.core import Primitive, Rules, Trace, has_rule, pull
+from workbench.tracing.lines import BLAMED, Line, current_line
+from workbench.tracing.primitives.indexing import Part, scattered
+from workbench.tracing.primitives.shapes import fit_to
+from workbench.tracing.refusals import Untraceable
+from workbench.tracing.runs import RECORDING
+from workbench.tracing.tracer import Tracer, innermost
+from workbench.tracing.transforms.foreign import pull_foreign
+from workbench.tracing.transforms.unused import careful_step, has_nan, marks, watched
+from workbench.tracing.writing.snapshots import Snapshots
+
+
+class Step(NamedTuple):
+    """One line of the tape."""
+
+    primitive: Primitive
+    rules: Rules
+    values: list[Array]  # The result, and then the operands.
+    options: dict
+    slot: int  # Names the result.
+    wanted: list[int]  # The positions of the operands that have a gradient,
+    parents: list[int]  # and their slots.
+    line: Line | None
+
+
+class TapeTracer(Tracer):
+    """A value, and its place on the tape. The value may be an outer trace's tracer."""
+
+    def __init__(self, tape: "Tape", value: Array) -> None:
+        self.owner, self.value, self.slot = tape, value, next(tape.slots)
+        self.shape, self.dtype = getattr(value, "shape", ()), dtype_of(value)
+
+    def __repr__(self) -> str:
+        return f"traced({self.value!r})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+
+class Tape(Trace):
+    """The trace that differentiates."""
+
+    differentiates = True
+
+    def __init__(self, snapshots: Snapshots) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+        self.slots = itertools.count()
+        self.snapshots = snapshots
+        self.was_used = False
+        self._is_recorded = RECORDING.get() is not None
+
+    def lowered(self, x: Array) -> Array:
+        return x.value if self.owns(x) else x
+
+    def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
+        self.was_used, snapshots = True, self.snapshots
+        owned = [k for k, x in enumerate(operands) if isinstance(x, Tracer) and x.owner is self]
+        values = list(operands)
+        for k in owned:
+            values[k] = values[k].value
+        if primitive.forward and not any(isinstance(x, Tracer) for x in values):
+            out, rules = primitive.forward(*values, **options)
+        else:
+            out, rules = primitive(*values, **options), primitive.rules  # Outer traces see it now.
+        if not (wanted := [k for k in owned if has_rule(rules, k)]):
+            return out
+        if not is_float(dtype := dtype_of(out)):
+            if dtype.kind in "biu":  # Whole numbers are flat wherever they have a slope at all.
+                return out
+            raise Untraceable(
+                f"{primitive.name} gave {dtype}, but only real floats have gradients. Carry a complex "
+                "number's real and imaginary parts apart."
+            )
+        tracer = TapeTracer(self, out)
+        values.insert(0, out)
+        if snapshots.borrowed or len(owned) < len(operands):
+            for k, x in enumerate(operands, start=1):
+                if not isinstance(x, Tracer) or id(values[k]) in snapshots.borrowed:
+                    snapshots.keep(values, k)
+            if primitive.view and id(values[1]) in snapshots.borrowed:
+                snapshots.keep(vars(tracer), "value")
+        line = current_line() if self._is_recorded else None
+        parents = [operands[k].slot for k in wanted]
+        self.steps.append(
+            Step(primitive, rules, values, options, tracer.slot, wanted, parents, line)
+        )
+        return tracer
+
+    @np.errstate(all="ignore")
+    def backward(
+        self, outputs: Sequence[Array], cotangents: Sequence[Array], inputs: Sequence[TapeTracer]
+    ) -> list[Array]:
+        """The gradient of Σ outputs·cotangents with respect to each input. See ``unused`` for NaN."""
+        seeds = [pair for pair in zip(outputs, cotangents, strict=True) if self.owns(pair[0])]
+        whole = (
+            len(seeds) == 1
+            and not isinstance(g := seeds[0][1], Tracer)
+            and np.size(g) == 1
+            and g != 0
+        )
+        if whole and not any(step.primitive.drops for step in self.steps):
+            return self._walk(seeds, inputs, None)
+        if not any(isinstance(innermost(x), Tracer) for pair in seeds for x in pair):
+            gradients = self._walk(seeds, inputs, None)
+            if not any(has_nan(innermost(x)) for x in gradients):
+                return gradients
+        used = Totals()
+        for output, cotangent in seeds:
+            used.add(output.slot, None if whole else marks(cotangent), output.value)
+        return list(map(watched, self._walk(seeds, inputs, used)))
+
+    def _walk(
+        self, seeds: list[Any], inputs: Sequence[TapeTracer], used: "Totals | None"
+    ) -> list[Array]:
+        totals = Totals()
+        for output, cotangent in seeds:
+            totals.add(output.slot, cotangent, output.value)
+        token = BLAMED.set(BLAMED.get())
+        try:
+            for primitive, rules, values, options, slot, wanted, parents, line in reversed(
+                self.steps
+            ):
+                if (g := totals.pop(slot, values[0])) is None:
+                    continue
+                if line:
+                    BLAMED.set(line._replace(stage="gradient"))
+                pulled = pull if primitive.batch else pull_foreign
+                if used is None:
+                    gradients = pulled(rules, wanted, g, *values, **options)
+                else:
+                    mark, rule = (
+                        used.pop(slot, values[0]),
+                        partial(pulled, rules, wanted, g, **options),
+                    )
+                    gradients, found = careful_step(primitive, rule, wanted, mark, values, options)
+                    for k, parent, mark in zip(wanted, parents, found, strict=True):
+                        used.add(parent, mark, values[k + 1])
+                for k, parent, gradient in zip(wanted, parents, gradients, strict=True):
+                    totals.add(parent, gradient, values[k + 1])
+        finally:
+            BLAMED.reset(token)
+        found = [totals.pop(x.slot, x.value) for x in inputs]
+        return [
+            np.zeros_like(x.value) if g is None else g for x, g in zip(inputs, found, strict=True)
+        ]
+
+
+class Totals:
+    """A running sum for each slot. Among marks of use, None stands for all entries, and stays."""
+
+    def __init__(self) -> None:
+        self._wholes: dict[int, Array] = {}
+        self._parts: dict[int, list[Part]] = {}
+
+    def add(self, slot: int, term: Array | Part | None, like: Array) -> None:
+        if isinstance(term, Part):
+            self._parts.setdefault(slot, []).append(term)
+        elif term is None or slot not in self._wholes:
+            # The one place where broadcasting is undone.
+            self._wholes[slot] = None if term is None else fit_to(term, like)
+        elif self._wholes[slot] is not None:
+            self._wholes[slot] = self._wholes[slot] + fit_to(term, like)
+
+    def pop(self, slot: int, like: Array) -> Array | None:
+        if slot in self._parts:
+            self.add(slot, scattered(self._parts.pop(slot), like), like)
+        return self._wholes.pop(slot, None)

@@ -1,0 +1,274 @@
+"""The array that the user's code holds: a name for a value, which a write points at another value.
+
+Handles are the tracers of one more trace, above all others. It hands each primitive the present
+values of its operands, and wraps the result in a new memory, or in a view of the old one.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.arrays.devices import Array, is_array
+from workbench.arrays.dtypes import dtype_of
+from workbench.tracing.core import Primitive, Trace
+from workbench.tracing.inference import shape_of
+from workbench.tracing.operands import as_operand
+from workbench.tracing.primitives.indexing import gather
+from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, innermost, known
+from workbench.tracing.writing.memory import Memory
+
+
+class Recipe(NamedTuple):
+    """How a view was taken."""
+
+    base: "Handle"
+    primitive: Primitive
+    others: Sequence[Array]
+    options: dict
+
+    def __call__(self, x: Array) -> Array:
+        return self.primitive(x, *self.others, **self.options)
+
+
+class Writable(Trace):
+    """The trace of all handles. It keeps nothing, and never ends."""
+
+    def __init__(self) -> None:
+        self.number, self.alive = math.inf, True
+
+    def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
+        first, others = operands[0], [current(x) for x in operands[1:]]
+        if isinstance(first, Handle) and (primitive.view or primitive is gather):
+            recipe = Recipe(first, primitive, others, options)
+            if primitive.view and (view := first._view(recipe)) is not None:
+                return view
+            # To read a few entries, do not put the whole array together.
+            if first.memory.pieces and not isinstance(places := recipe(first.places()), Tracer):
+                first.memory.check()
+                return exposed(first.memory.read(places), in_c_order=np.ndim(places) < 2)
+        result = primitive(current(first), *others, **options)
+        if not isinstance(result, Tracer):
+            return _own(result) if primitive.view else result
+        return Handle(Memory(result, _in_c_order(result, primitive, operands)))
+
+
+class Handle(Tracer):
+    """A traced array, with NumPy's meaning for views and writes."""
+
+    owner = Writable()
+    recipe: Recipe | None = None
+    is_view = False  # If not, it is all of its memory.
+    # If it has no axes: whether it is a number, which never changes, and not an array.
+    is_number = True
+    keeps_order = True  # Whether its axes are in the order of its memory's.
+    original: Callable[[], Array] | None = (
+        None  # A weak reference to the plain array that it shadows.
+    )
+    _places: Any = None
+    _version = -1  # That of the memory, when a view's value was found.
+
+    def __init__(self, memory: Memory, like: Any = None) -> None:
+        self.memory = memory
+        self.shape = shape_of(memory.value if like is None else like)
+        self.dtype = dtype_of(memory.value)
+
+    @classmethod
+    def at(cls, memory: Memory, places: np.ndarray) -> "Handle":
+        """A view of these places."""
+        view = cls(memory, places)
+        view.is_view, view.is_number, view._places = True, False, places
+        return view
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        memory = self.memory
+        memory.check()
+        if not self.is_view:
+            return memory.whole()
+        if self._version != memory.version:
+            if memory.has_sizes and (memory.pieces or not self.recipe or self.recipe.base.is_view):
+                self._value = memory.read(self.places())
+            else:
+                self._value = self.recipe(self.recipe.base.value)  # type: ignore[misc, union-attr]
+            self._version = memory.version
+        return self._value
+
+    def places(self) -> Array:
+        """Where each of its entries is in its memory."""
+        waiting, handle = [], self
+        while handle._places is None and handle.recipe:
+            waiting.append(handle)
+            handle = handle.recipe.base
+        places = handle._places if handle.is_view else self.memory.numbers()
+        for handle in reversed(waiting):
+            places = handle._places = handle.recipe(places)  # type: ignore[misc]
+        return places
+
+    def _view(self, recipe: Recipe) -> "Handle | None":
+        """The view, or None where NumPy would give a copy or a number."""
+        memory, name = self.memory, recipe.primitive.name
+        if self.shape == () and self.is_number:
+            return None
+        is_view = self._reshapes_in_place(recipe) if name == "reshape" else True
+        if is_view is False:
+            return None
+        if is_view is None:
+            twin = Memory(recipe(self.value), in_c_order=False)
+            twin.twin_of(memory)
+            return Handle(twin)
+        is_lazy = bool(memory.pieces)
+        result = recipe(self.places() if is_lazy else self.value)
+        if shape_of(result) == () and name == "gather" and ... not in recipe.options["pattern"]:
+            memory.check()
+            return exposed(memory.read(result) if is_lazy else result)
+        view = Handle(memory, result)
+        view.recipe, view.is_view, view.is_number = recipe, True, False
+        view.keeps_order = self.keeps_order and name not in ("transpose", "einsum")
+        if is_lazy:
+            view._places = result
+        else:
+            view._value, view._version = result, memory.version
+        return view
+
+    def _reshapes_in_place(self, recipe: Recipe) -> bool | None:
+        """Whether NumPy would give a view, or None if that depends on a layout that is not known."""
+        memory, base = self.memory, self
+        while base.recipe and base.recipe.primitive.name in ("reshape", "expand_dims", "squeeze"):
+            base = base.recipe.base
+        if not memory.in_c_order:
+            return None
+        if not base.is_view:
+            return True
+        return (
+            np.may_share_memory(recipe(self.places()), self.places()) if memory.has_sizes else None
+        )
+
+    def copy(self, order: str = "C") -> Array:
+        value = self.value
+        if not isinstance(value, Tracer):
+            return _own(value)
+        in_order = order == "C" or (order != "F" and self._is_in_order())
+        copy = Handle(Memory(value, in_order or len(self.shape or ()) < 2))
+        copy.is_number = self.is_number
+        return copy
+
+    def in_order(self, order: str) -> Array:
+        """Itself if it is laid out so in one block of memory, and otherwise such a copy."""
+        if order == "F":
+            return self.T.in_order("C").T
+        return self.ravel().reshape(self.shape) if self.memory.has_sizes else self.copy()
+
+    def _is_in_order(self) -> bool:
+        return self.memory.in_c_order and self.keeps_order
+
+    @property
+    def flat(self) -> "Flat":
+        return Flat(self)
+
+    def check_alive(self) -> None:
+        if isinstance(value := self.value, Tracer):
+            value.check_alive()
+
+    # A handle may hold a plain value, as when all of it was written over. Then it has no gradient to lose.
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if isinstance(self.value, Tracer):
+            return super().__array__()
+        array = np.array(self.value, dtype)
+        array.flags.writeable = bool(copy)  # A write to it would not reach the handle.
+        return array
+
+    def __float__(self) -> float:
+        return super().__float__() if isinstance(self.value, Tracer) else float(self.value)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Handle, Any], Array]:
+    def update(self: Handle, other: Any) -> Array:
+        result = ufunc(self, other)
+        is_number = self.shape == () and self.is_number
+        return result if is_number else IMPLEMENTATIONS["out="](self, result)
+
+    return update
+
+
+_UPDATES = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power,
+    "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+}  # fmt: skip
+for _name, _ufunc in _UPDATES.items():
+    setattr(Handle, f"__i{_name}__", _in_place(_ufunc))
+
+
+class Flat:
+    """``x.flat``: the entries in C order, to read and to write."""
+
+    def __init__(self, x: Array) -> None:
+        self._x = x
+
+    def __getitem__(self, index: Any) -> Array:
+        return self._x.flatten()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        where = np.unravel_index(np.arange(self._x.size)[index], known(self._x.shape))
+        IMPLEMENTATIONS[operator.setitem](self._x, where, value)
+
+    def __iter__(self) -> Any:
+        return iter(self._x.flatten())
+
+
+def current(x: Any) -> Any:
+    """The value that a handle has now. Anything else is its own value."""
+    return x.value if isinstance(x, Handle) else x
+
+
+def read(x: Any) -> Array:
+    """Any of the user's arrays as a value that a trace can take."""
+    return current(as_operand(x))
+
+
+def exposed(x: Array, *, in_c_order: bool | None = None) -> Array:
+    """A value as the user's code may hold it, and write to."""
+    if not isinstance(x, Tracer) or isinstance(x, Handle):
+        return x if isinstance(x, Handle) else _own(x)
+    if in_c_order is None:
+        in_c_order = _layout_of(x) is not False
+    return Handle(Memory(x, in_c_order))
+
+
+def _own(x: Array) -> Array:
+    return x.copy() if is_array(x) else x
+
+
+def _layout_of(x: Array) -> bool | None:
+    """Whether NumPy has it in C order, where there is an array to ask."""
+    inner = innermost(x)
+    return (
+        inner.flags.c_contiguous if isinstance(inner, np.ndarray) and inner.ndim == x.ndim else None
+    )
+
+
+def _in_c_order(result: Tracer, primitive: Primitive, operands: Sequence[Array]) -> bool:
+    """Whether NumPy would surely lay out this result in C order. It follows its operands' order."""
+    if result.shape is not None and len(result.shape) < 2:
+        return True
+    if (layout := _layout_of(result)) is not None:
+        return layout
+    if primitive.name in ("gather", "einsum"):
+        return False
+    return primitive.name == "reshape" or all(
+        np.ndim(x) < 2 or (isinstance(x, np.ndarray) and x.flags.c_contiguous)
+        if not isinstance(x, Handle)
+        else x._is_in_order()
+        for x in operands
+        if shape_of(x) is not None
+    )
