@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -22,6 +24,8 @@ Like: TypeAlias = Annotated[Array, "array"]
 # The same, but a Python number stays one, and so does not widen the result's dtype.
 Operand: TypeAlias = Annotated[Array, "operand"]
 
+_BY_NAME: dict[str, dict[str, Any]] = {}
+
 
 class Holder:
     """Not an array, but read as its ``value`` wherever it meets one."""
@@ -32,7 +36,8 @@ class Holder:
 def implements(*functions: Any, view: bool = False) -> Callable[[F], F]:
     """Send these functions to the decorated one whenever an argument is traced.
 
-    Its result shares memory with no argument, unless ``view`` says that NumPy's may.
+    Its result shares memory with no argument, unless ``view`` says that NumPy's may. A function
+    of a package that is slow to import goes by its name, such as "scipy.stats.norm.pdf".
     """
 
     def register(ours: F) -> F:
@@ -51,10 +56,25 @@ def implements(*functions: Any, view: bool = False) -> Callable[[F], F]:
             result = ours(*args, **kwargs)
             return result if view else _copied(result)
 
-        IMPLEMENTATIONS.update(dict.fromkeys(functions, converting))
+        for function in functions:
+            if isinstance(function, str):
+                package = ".".join(function.split(".")[:2])
+                _BY_NAME.setdefault(package, {})[function] = converting
+            else:
+                IMPLEMENTATIONS[function] = converting
         return converting  # type: ignore[return-value]
 
     return register
+
+
+def is_implemented(function: Any) -> bool:
+    """Whether we have a version. A name is looked up once the user has imported its package."""
+    if function not in IMPLEMENTATIONS:
+        for package in [name for name in list(_BY_NAME) if name in sys.modules]:
+            named = _BY_NAME.get(package, {})
+            IMPLEMENTATIONS.update({pkgutil.resolve_name(name): named[name] for name in named})
+            _BY_NAME.pop(package, None)
+    return function in IMPLEMENTATIONS
 
 
 def _converted(x: Any, kind: Any, neighbours: tuple[Any, ...]) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from workbench.tracing.lines import author_of, author_of_class
-from workbench.tracing.operands import Holder, holds
+from workbench.tracing.operands import Holder, holds, is_implemented
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.following import follow, unnamed_methods
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
@@ -104,7 +104,7 @@ def _bind_library(
 ) -> Callable[[], Any]:
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
     is_method = _is_plain_array(owner)
-    is_ours = _is_library_callable(f) and f in IMPLEMENTATIONS
+    is_ours = _is_library_callable(f) and is_implemented(f)
     if run.shadows.active and (is_ours or is_method or f is sum):
         args, kwargs = (
             run.shadows.find_all(args),
