@@ -75,3 +75,47 @@ def test_a_pullback_may_write_to_its_cotangent():
         return np.maximum(x, 0), pullback
 
     assert wb.grad(lambda x: np.sum(relu(x) + x))(np.array([-1.0, 1.0])).tolist() == [1, 2]
+
+
+@wb.custom_gradient
+def clipped(x):
+    kept = x > 1
+    x[~kept] = 0
+    return x, lambda g: (g * kept,)
+
+
+def test_a_body_may_write_to_its_argument():
+    def f(w, reads_again):
+        y = np.exp(w)
+        return np.sum(y * y) + np.sum(clipped(y)) + (np.sum(y) if reads_again else 0)
+
+    w = np.log([0.5, 2.0])
+    for gradient in (wb.grad(f), wb.function(wb.grad(f)), wb.grad(wb.function(f))):
+        np.testing.assert_allclose(gradient(w, False), [0.5, 10])
+    with pytest.raises(RuntimeError, match="clipped wrote into this array"):
+        wb.grad(f)(w, True)
+
+
+def test_a_plain_argument_is_read_as_it_was_and_may_be_updated():
+    @wb.custom_gradient
+    def weighted(x, weights, calls):
+        calls += 1
+        return x * weights, lambda g: (g * weights, None, None)
+
+    def f(x):
+        first = weighted(x, weights, calls)
+        weights[:] = 5
+        return np.sum(first + weighted(x, weights, calls))
+
+    weights, calls = np.ones(2), np.zeros(1)
+    assert (wb.grad(f)(np.ones(2)).tolist(), calls) == ([6, 6], 2)
+
+
+def test_a_random_body_that_would_run_twice_is_refused(rng):
+    @wb.custom_gradient
+    def dropout(x):
+        kept = rng.random(x.shape) < 0.5
+        return x * kept, lambda g: (g * kept,)
+
+    with pytest.raises(RuntimeError, match="draws random numbers"):
+        wb.function(wb.grad(lambda x: np.sum(dropout(x))))(np.ones(9))

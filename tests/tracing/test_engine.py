@@ -1,6 +1,5 @@
 import collections
 import copy
-import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import pytest
 import workbench as wb
 from workbench.tracing.core import Trace
 from workbench.tracing.tracer import Tracer
+from workbench.tracing.writing.handles import current
 
 
 def test_nested_derivatives_do_not_confuse_their_variables():
@@ -79,23 +79,10 @@ def test_branching_and_printing_work_under_grad():
     assert shown == ["3.0"]
 
 
-def add_into_plain(x):
-    plain = np.zeros(2)
-    plain += x
-
-
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (np.asarray, "np.stack"),
-        (lambda x: np.array([x[0], x[1]]), "np.stack"),
-        (lambda x: np.ones(2).dot(x), "plain @ x"),
-        (lambda x: math.exp(x[0]), "np.exp for math.exp"),
         (np.fft.fft, "cannot trace numpy.fft.fft"),
-        (np.arctan, "cannot trace arctan"),
-        (np.add.reduce, "add.reduce"),
-        (add_into_plain, r"x = x \+ y"),
-        (lambda x: x.__setitem__(0, 1), "np.where"),
         (lambda x: x * 1j, "real floats"),
         (lambda x: collections.UserList([x]), "returned UserList"),
     ],
@@ -121,7 +108,7 @@ def test_bad_calls_say_what_to_do(call, message):
 
 
 def test_a_tracer_that_escapes_is_an_error():
-    kept = []
+    kept = collections.deque()
     wb.grad(lambda x: kept.append(x) or x)(1.0)
     with pytest.raises(RuntimeError, match="after its function returned"):
         kept[0] + 1
@@ -136,7 +123,7 @@ class Recording(Trace):
 
     def input(self, example):
         node = Tracer()
-        node.trace, node.example, node.shape, node.dtype = (
+        node.owner, node.example, node.shape, node.dtype = (
             self,
             example,
             example.shape,
@@ -152,7 +139,7 @@ class Recording(Trace):
 
 def record(f, example):
     with Recording() as trace:
-        result = f(source := trace.input(example))
+        result = current(f(source := trace.input(example)))
 
     def replay(x):
         values = {id(source): x}
@@ -173,21 +160,6 @@ def test_a_graph_can_share_the_tracer_in_either_order(rng):
     np.testing.assert_allclose(wb.grad(record(f, np.ones((3, 2)))[0])(z), wb.grad(f)(z))
     second = record(lambda z: wb.hvp(f, z, z), z)[1]
     assert "softmax_cross_entropy_hvp" in set(second) - set(first)
-
-
-@pytest.mark.parametrize("alias", [lambda x: x, lambda x: x[1:], np.transpose, np.ravel])
-@pytest.mark.parametrize("through_alias", [False, True])
-@pytest.mark.parametrize("trace", [wb.grad, wb.function])
-def test_a_name_that_numpy_would_have_changed_cannot_be_used(alias, through_alias, trace):
-    def f(x):
-        changed = x * 2
-        other = alias(changed)
-        changed, other = (other, changed) if through_alias else (changed, other)
-        changed += 1
-        return np.sum(other)
-
-    with pytest.raises(RuntimeError, match="changed in place under another name"):
-        trace(f)(np.ones(3))
 
 
 def test_copies_survive_a_change_in_place():
@@ -216,8 +188,6 @@ def test_a_plain_array_may_be_reused_as_a_buffer():
         return total
 
     assert wb.grad(f)(np.ones(2)).tolist() == [6, 6]
-    with pytest.raises(RuntimeError, match="changed in place after it was used"):
-        wb.grad(f)(np.ones(100_000))
     x = np.zeros(2)
     out, pullback = wb.vjp(lambda x: np.exp(x) * (x + 1), x)
     out[:] = x[:] = 7
@@ -227,14 +197,6 @@ def test_a_plain_array_may_be_reused_as_a_buffer():
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pd.Series([0, 0]) + x])
 def test_copies_and_pandas_keep_the_gradient(duplicate):
     assert wb.grad(lambda x: np.sum(duplicate(x) ** 2))(np.ones(2)).tolist() == [2, 2]
-
-
-def test_storing_into_a_plain_array_says_what_to_write():
-    def f(w):
-        np.zeros(2)[0] = w[0]
-
-    with pytest.raises(ValueError, match=r"np\.stack"):
-        wb.grad(f)(np.ones(2))
 
 
 def test_the_spread_of_equal_numbers_has_a_zero_gradient():

@@ -17,7 +17,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeAlias
 
 from workbench.arrays.devices import Array
-from workbench.tracing.refusals import WITHOUT_SOURCE
 from workbench.tracing.tracer import Tracer
 
 # rule(g, out, *operands, **options) turns the gradient g of the result into one operand's gradient.
@@ -95,11 +94,8 @@ class Trace(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, *error: object) -> None:
         self.alive = False
-        # These are NumPy's words, for a traced value that is stored in a plain array.
-        if isinstance(error, ValueError) and "element with a sequence" in str(error):
-            error.add_note(str(error.__cause__ or WITHOUT_SOURCE))
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, Tracer) and x.owner is self

@@ -169,6 +169,7 @@ class Graph:
         needed = self._careful.needed
         self._captures = [pair for pair in recorder.captures.values() if id(pair[1]) in needed]
         used = [*outputs, *(x for node in self._careful.nodes for x in node.inputs)]
+        run.shadows.check(used)
         self._constants = [x for x in used if isinstance(x, np.ndarray | np.generic)]
         # A graph that holds a value of an enclosing trace is good for this one call only.
         self._reusable = not any(isinstance(x, Tracer) and not recorder.owns(x) for x in used)

@@ -4,6 +4,7 @@ import warnings
 from typing import NoReturn
 
 from workbench.tracing.lines import author_of, frame_outside, is_rewritten
+from workbench.tracing.runs import RUN
 
 _OWN_RULE = (
     "give it a rule with wb.custom_gradient; or, if no gradient should pass through it, call it on "
@@ -26,6 +27,11 @@ WITHOUT_SOURCE = (
 
 class Untraceable(TypeError):
     """The code needs plain numbers here."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if run := RUN.get():
+            run.refusals.append(self)
 
 
 def unsupported(name: str) -> NoReturn:

@@ -4,8 +4,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.tracing.tracer import Tracer
-
 
 @dataclass(eq=False)
 class Run:
@@ -27,11 +25,12 @@ class Run:
     seeded: list[Any] = field(default_factory=list)
     # The axes of the pandas objects that met a traced value.
     labels: list[Any] = field(default_factory=list)
+    # The errors of the tracer's that have been raised in the innermost transform.
+    refusals: list[Exception] = field(default_factory=list)
 
-    def note_store(self, holder: Any, key: Any, value: Any = ()) -> None:
+    def note_store(self, holder: Any, key: Any) -> None:
         """``key`` is an index of a dict or a list, and an attribute's name for anything else."""
-        if isinstance(value, Tracer | list | tuple | dict) and not isinstance(key, slice):
-            self.stores[id(holder), key] = holder, key
+        self.stores[id(holder), key] = holder, key
 
 
 RUN: ContextVar[Run | None] = ContextVar("run", default=None)

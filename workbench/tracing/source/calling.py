@@ -1,11 +1,13 @@
 """How a transform runs the user's function, and leaves the user's objects as plain NumPy would."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.arrays.devices import is_array
 from workbench.arrays.trees import tree_flatten
 from workbench.tracing.core import Trace
+from workbench.tracing.lines import author_of
 from workbench.tracing.operands import Holder
 from workbench.tracing.refusals import warn
 from workbench.tracing.runs import RUN, Run
@@ -35,55 +37,87 @@ class Result(NamedTuple):
     drew: bool  # Whether the function drew random numbers.
 
 
-def observe(run: Run, trace: Trace, f: Callable[[], Any]) -> Result:
+def observe(
+    run: Run, trace: Trace, f: Callable[[], Any], complain: Callable[[str], None] = warn
+) -> Result:
     """Run ``f`` under a trace, and read its result."""
     is_outermost, token = RUN.get() is None, RUN.set(run)
-    draws, older = run.draws, set(run.shadows.active)
+    draws, shadows, stores, refusals = run.draws, set(run.shadows.active), run.stores, run.refusals
+    run.stores, run.refusals = {}, []
     try:
         with trace:
             try:
-                leaves, structure = tree_flatten(f())
-                leaves = [
-                    read(x) if is_array(x) or isinstance(x, Tracer | Holder) else x for x in leaves
-                ]
-                for x in leaves:
-                    if isinstance(x, Tracer):
-                        x.check_alive()
+                leaves, structure = _read_tree(f())
+                complaints = _caught(run.refusals)
+                if not trace.differentiates:
+                    _release_buffers(run, shadows)
             finally:
                 _settle_stores(run, trace)
-                _settle_shadows(run, trace, older)
+                outliving = _settle_shadows(run, trace, shadows)
         run.shadows.check(leaves)
+    except Exception as error:
+        # Compiled code, NumPy's too, may put words of its own in the place of ours.
+        if run.refusals and error not in run.refusals:
+            error.add_note(str(run.refusals[-1]))
+        raise
     finally:
+        run.stores, run.refusals = stores | run.stores, refusals
         RUN.reset(token)
         if is_outermost:
             restore(run)
+    for complaint in complaints + outliving:
+        complain(complaint)
     return Result(leaves, structure, run.draws > draws)
 
 
-def _settle_shadows(run: Run, trace: Trace, older: set[int]) -> None:
+def _caught(refusals: list[Exception]) -> list[str]:
+    """An ``except`` of the user's that takes an error of ours runs code that plain NumPy would not."""
+    complaints = [
+        f"The function caught this error, so its result may not be plain NumPy's: {error}"
+        for error in refusals
+        if error.__traceback__
+        and author_of(error.__traceback__.tb_frame.f_code.co_filename) == "user"
+    ]
+    refusals.clear()
+    return complaints[:1]
+
+
+def _read_tree(result: Any) -> tuple[list[Any], Any]:
+    leaves, structure = tree_flatten(result)
+    leaves = [read(x) if is_array(x) or isinstance(x, Tracer | Holder) else x for x in leaves]
+    for x in leaves:
+        if isinstance(x, Tracer):
+            x.check_alive()
+    return leaves, structure
+
+
+def _release_buffers(run: Run, older: set[int]) -> None:
+    """Let go of the function's own buffers, so that those which outlive it can be told."""
+    run.stores = {}
+    if any(s.owner() is not None for key, s in run.shadows.active.items() if key not in older):
+        gc.collect()
+
+
+def _settle_shadows(run: Run, trace: Trace, older: set[int]) -> list[str]:
     """A buffer that outlives the trace gets its values, if they are known, and else its old ones."""
-    errors = []
-    for key, shadow in list(run.shadows.active.items()):
+    complaints, active = [], run.shadows.active
+    for key, shadow in list(active.items()):
         if shadow.owner() is None:
-            del run.shadows.active[key]
+            del active[key]
             continue
         memory = shadow.memory
         if any(map(trace.owns, (memory.value, *memory.pieces))):
-            values = trace.lowered(memory.whole())
-            if values is None:
-                warn(
-                    f"The function wrote traced values into a plain array of shape {memory.value.shape} "
-                    "that outlives the call. Under wb.function and wb.vmap that array keeps its old "
-                    "values. Pass it as an argument, or return the new values."
+            if (values := trace.lowered(memory.whole())) is None:
+                values = shadow.before
+                complaints.append(
+                    f"The function wrote traced values into a plain array of shape {values.shape} that "
+                    "outlives the call. Under wb.function and wb.vmap that array keeps its old values. "
+                    "Make it inside the function, or return the new values."
                 )
-            memory.replace(shadow.before if values is None else values)
+            memory.replace(values)
         if key not in older and not isinstance(contents := memory.whole(), Tracer):
-            try:
-                run.shadows.lift(key, contents)
-            except RuntimeError as error:
-                errors.append(error)
-    if errors:
-        raise errors[0]
+            run.shadows.lift(key, contents)
+    return complaints
 
 
 def _settle_stores(run: Run, trace: Trace) -> None:

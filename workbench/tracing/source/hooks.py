@@ -31,6 +31,7 @@ _INERT = frozenset({
     float, complex, str, bytes, slice, range, tuple, list, dict, set, frozenset,
     *np.sctypeDict.values(), *(type(np.dtype(kind)) for kind in np.sctypeDict.values()),
 })  # fmt: skip
+_HOLDERS = Tracer, list, tuple, dict
 _ONLY_READ = frozenset(
     {"len", "isinstance", "asarray", "reshape", "ravel", "transpose", "zeros_like"}
 )
@@ -121,7 +122,7 @@ def _bind_library(
     if f is np.random.default_rng or f is np.random.RandomState or f is random.Random:
         return partial(_generator, run, f, args, kwargs)
     if isinstance(owner, list) and f.__name__ == "append" and holds(args):
-        run.note_store(owner, len(owner), args)
+        run.note_store(owner, len(owner))
     if any(map(_may_be_borrowed, (owner, *given))) and getattr(f, "__name__", "") not in _ONLY_READ:
         run.snapshots.recall()
     return partial(f, *args, **kwargs)
@@ -204,7 +205,8 @@ class _Items:
                 assign(x, index, value)
             elif isinstance(x, dict | list):
                 x[index] = stored(value)
-                self._run.note_store(x, index, value)
+                if isinstance(value, _HOLDERS) and not isinstance(index, slice):
+                    self._run.note_store(x, index)
             else:
                 x[index] = value
 
@@ -224,7 +226,8 @@ class _Attributes:
         run, x = object.__getattribute__(self, "target")
         with _UNSEEN:
             setattr(x, name, stored(value))
-        run.note_store(getattr(x, "__dict__", x), name, value)
+        if isinstance(value, _HOLDERS):
+            run.note_store(vars(x) if type(getattr(x, "__dict__", None)) is dict else x, name)
 
 
 def items(x: Any) -> Any:

@@ -33,7 +33,7 @@ _UPDATES = {
 
 
 class Rewritten(NamedTuple):
-    """New code, and what the statement that defines it reads and sets."""
+    """New code, the attributes that it reads, and the outer names that it may set."""
 
     code: CodeType
     attributes: frozenset[str]
@@ -57,7 +57,7 @@ def _called(at: ast.AST, function: ast.expr, *args: ast.expr, keywords: Any = ()
 
 class Rewriter(ast.NodeTransformer):
     def __init__(self) -> None:
-        self.attributes: set[str] = set()
+        self.attributes: set[tuple[int, str]] = set()
         self.outer_names: set[str] = set()
 
     def visit(self, node: Any) -> Any:
@@ -81,7 +81,7 @@ class Rewriter(ast.NodeTransformer):
             node.value = _hook("attributes", node.value)
         if not isinstance(node.ctx, ast.Load):
             return node
-        self.attributes.add(node.attr)
+        self.attributes.add((node.lineno, node.attr))
         return _hook("seen", node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
@@ -125,7 +125,9 @@ def rewritten(code: CodeType, namespace: dict[str, Any], hooks: ModuleType) -> R
     by_place = any("@pytest_ar" in inner.co_names for inner in _all_code(code))
     for old, new in pairs:
         if old == code or (by_place and _place(old) == _place(code)):
-            return Rewritten(new, attributes, outer_names)
+            lines = {line for inner in _all_code(old) for *_, line in inner.co_lines()}
+            read = frozenset(name for line, name in attributes if line in lines)
+            return Rewritten(new, read, outer_names)
     return None
 
 
@@ -141,7 +143,7 @@ def _parsed(source: str) -> ast.Module:
 @lru_cache(maxsize=1024)
 def _versions(
     source: str, file: str, line: int, flags: int, hooks: ModuleType
-) -> tuple[list[tuple[CodeType, CodeType]], frozenset[str], frozenset[str]]:
+) -> tuple[list[tuple[CodeType, CodeType]], frozenset[tuple[int, str]], frozenset[str]]:
     """Each piece of code in the statements at a line, beside its rewritten version.
 
     Whole statements are compiled, so that closures and private names come out as in the original.

@@ -121,7 +121,8 @@ class Handle(Tracer):
             return Handle(twin)
         is_lazy = bool(memory.pieces)
         result = recipe(self.places() if is_lazy else self.value)
-        if shape_of(result) == () and name == "gather" and ... not in recipe.options["pattern"]:
+        picks = name == "einsum" or (name == "gather" and ... not in recipe.options["pattern"])
+        if picks and shape_of(result) == ():
             memory.check()
             return exposed(memory.read(result) if is_lazy else result)
         view = Handle(memory, result)

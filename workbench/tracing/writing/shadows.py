@@ -39,7 +39,7 @@ class Shadow(NamedTuple):
 class Shadows:
     def __init__(self) -> None:
         self.active: dict[int, Shadow] = {}
-        self._used = False
+        self._used = self._written_unseen = False
 
     def find(self, x: Array) -> Array:
         """The handle for a plain array whose memory has a shadow, and otherwise the array."""
@@ -79,15 +79,13 @@ class Shadows:
     def lift(self, key: int, contents: Array) -> None:
         """End a shadow, and put these contents in its array."""
         owner = self.active.pop(key).owner()
-        untouched = not is_float(owner.dtype) or _is_marked(owner).all()
+        self._written_unseen |= is_float(owner.dtype) and not _is_marked(owner).all()
         _in_memory_order(owner)[...] = contents if on_gpu(owner) else to_host(contents)
-        if not untouched:
-            raise RuntimeError(UNSEEN)
 
     def check(self, results: list[Array]) -> None:
         if self._used:
             values = (innermost(x) for x in results)
-            if any(
+            if self._written_unseen or any(
                 _is_marked(x).any()
                 for x in values
                 if is_array(x) or isinstance(x, float | np.floating)

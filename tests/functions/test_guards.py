@@ -1,0 +1,117 @@
+"""A traced function never answers with a value that has changed since it was traced."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import workbench as wb
+
+GENERATOR = np.random.default_rng(0)
+X = np.ones(2)
+
+
+class Layer:
+    def __init__(self):
+        self.weights = np.ones(2)
+
+
+class Net:
+    shift = 0.0
+
+    def __init__(self):
+        self.scale, self.layers, self.activation = 1.0, [Layer()], np.positive
+        self.calls, self.log = 0, []
+
+    def __call__(self, x):
+        self.calls += 1
+        self.log.append("traced")
+        self.cache = x
+        return np.sum(self.activation(self.scale * x * self.layers[-1].weights) + self.shift)
+
+    traced = wb.function(__call__)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda net: net.traced,
+        wb.function,
+        lambda net: wb.function(lambda x: net(x)),
+        lambda net: lambda x, f=wb.function(Net.__call__): f(net, x),  # noqa: B008
+        lambda net: lambda x, f=wb.function(wb.value_and_grad(net.__call__)): f(x)[0],  # noqa: B008
+    ],
+)
+def test_a_changed_attribute_is_seen(wrap):
+    f = wrap(net := Net())
+    assert (f(X), f(X), f(X[:1]), f(X), net.calls) == (2, 2, 2, 2, 2)
+    net.scale = 2.0
+    assert f(X) == 4
+    net.layers[0].weights[0] = 3
+    assert f(X) == 8
+    net.layers.append(Layer())
+    assert f(X) == 4
+    net.activation, net.shift = np.negative, 1.0
+    assert (f(X), f(X), net.calls) == (-2, -2, 6)
+
+
+def test_the_log_names_the_attribute():
+    net = Net()
+    net.traced(X)
+    net.layers[0].weights *= 2
+    net.traced(X)
+    assert net.traced.trace_log == ["first call", "self.layers[0].weights: has changed"]
+
+
+def test_a_count_that_the_body_raises_and_reads_is_never_stale():
+    class Schedule:
+        step = 0
+
+        @wb.function
+        def __call__(self, x):
+            self.step += 1
+            return x / self.step
+
+    schedule = Schedule()
+    assert [schedule(np.float64(6)) for _ in range(3)] == [6, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * np.random.rand(2),  # noqa: NPY002
+        lambda x: x * GENERATOR.random(2),
+        lambda x: x * np.random.default_rng().random(2),
+        lambda x: x * random.random(),
+        eval("lambda x: x * np.random.rand(2)"),
+        eval("lambda x: x * GENERATOR.random(2)"),
+    ],
+)
+def test_random_numbers_are_drawn_afresh(f):
+    traced = wb.function(f)
+    assert len({traced(X)[0] for _ in range(3)}) == 3
+    assert traced.trace_log[-1] == "it draws random numbers"
+    with pytest.warns(UserWarning, match="one draw for ever"):
+        traced.get_concrete_function(X)
+
+
+def test_a_generator_that_is_seeded_in_the_body_is_a_constant():
+    traced = wb.function(lambda x: x * np.random.default_rng(1).random(2))
+    np.testing.assert_array_equal(traced(X), traced(X))
+    assert traced.trace_log == ["first call"]
+
+
+def test_a_variable_that_another_thread_reads():
+    scale = wb.Variable(1.0)
+
+    @wb.function
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            return x * pool.submit(lambda: 2 * scale.value).result()
+
+    concrete = f.get_concrete_function(X)
+    scale.assign(3.0)
+    assert f(X).tolist() == [6, 6]
+    with pytest.warns(UserWarning, match="another thread"):
+        concrete(X)
