@@ -229,10 +229,23 @@ def test_a_library_that_needs_numbers_is_named_at_the_users_line():
     def f(w):
         return scipy.optimize.brentq(lambda x: x - 1, 0, w)
 
-    with pytest.raises(TypeError, match=r"brentq in scipy\.optimize.*custom_gradient") as caught:
+    with pytest.raises(
+        (TypeError, RuntimeError), match=r"brentq in scipy\.optimize.*custom_gradient"
+    ) as caught:
         wb.grad(f)(2.0)
     lines = [frame.lineno for frame in traceback.extract_tb(caught.tb) if frame.name == "f"]
     assert lines == [f.__code__.co_firstlineno + 1]
+
+
+def test_an_except_that_swallows_a_refusal_gets_a_warning():
+    def f(w):
+        try:
+            return np.sum(np.fft.fft(w).real)
+        except Exception:
+            return 1e10 + w[0]
+
+    with pytest.warns(UserWarning, match="caught this error.*numpy.fft.fft"):
+        wb.grad(f)(np.ones(2))
 
 
 def test_each_node_knows_the_users_line():

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from workbench.arrays.devices import Array
 from workbench.tracing.refusals import UNKNOWN_SIZE, Untraceable, refuse_conversion, unsupported
 
-# Our version of each function. See `implements`.
+# Our version of each function: see `implements`. ``writing`` adds the steps "out=" and "labels".
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 
 

@@ -103,6 +103,8 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
 def _bind_library(
     run: Run, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[], Any]:
+    if type(f) is np.ufunc and any(isinstance(x, Tracer) for x in args):  # NumPy's hook will do.
+        return partial(f, *args, **kwargs)
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
     is_method = _is_plain_array(owner)
     is_ours = _is_library_callable(f) and is_implemented(f)

@@ -32,7 +32,6 @@ class Batched(Tracer):
         self.shape = tuple(value.shape[1:])
 
     def known_now(self) -> NoReturn:
-        self.owner.refused = True
         raise Untraceable(
             "Under vmap, each example has its own value here, so Python cannot branch on it or count "
             "with it. Write np.where(condition, a, b), or give this argument the axis None."
@@ -44,8 +43,6 @@ class Batched(Tracer):
 
 class Batch(Trace):
     """The trace that keeps examples apart."""
-
-    refused = False
 
     def __init__(self, snapshots: Snapshots) -> None:
         super().__init__()
@@ -105,16 +102,13 @@ def vmap_strictly(
             for part, axis in zip(parts, axes, strict=True)
         ]
         _check_sizes(first)
-        result = observe(run, batch, lambda: call(f, *outline.unflatten(inputs), **kwargs))
+        result = observe(
+            run, batch, lambda: call(f, *outline.unflatten(inputs), **kwargs), complain
+        )
         if result.drew:
             complain(
                 "The function draws random numbers, and under vmap all examples get the same ones. "
                 "Draw them outside, and pass them as an argument."
-            )
-
-        if batch.refused:
-            complain(
-                "The function caught an error of vmap's, so it may have taken the wrong branch."
             )
 
         def gathered(x: Array, axis: int | None) -> Array:

@@ -91,9 +91,9 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ..
     >>> pullback(np.array([1.0, 10.0]))
     (array([ 3., 40.]), array([ 1., 20.]))
     """
-    linear = Linearized(f, args).warn_if_unused()
+    linear = Linearized(f, args)
     linear.tape.snapshots.recall()  # The caller may write to any array before the pullback runs.
-    return linear.result(), linear.pullback
+    return linear.result(), linear.warn_if_unused().pullback
 
 
 def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
@@ -120,7 +120,9 @@ def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple
     linear = Linearized(f, primals).warn_if_unused()
     result = linear.result()
     ones = tree_map(lambda y: np.ones_like(y, None if is_float(dtype_of(y)) else float)[()], result)
-    return result, Linearized(linear.pullback, [ones]).pullback(tuple(tangents))[0]
+    transposed = Linearized(linear.pullback, [ones])
+    transposed.tape.holds_slopes = True
+    return result, transposed.pullback(tuple(tangents))[0]
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) -> Function:

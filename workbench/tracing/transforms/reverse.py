@@ -56,6 +56,8 @@ class Tape(Trace):
     """The trace that differentiates."""
 
     differentiates = True
+    # In a jvp the factors on the tape are slopes. One that is 0 is no mask, and hides nothing.
+    holds_slopes = False
 
     def __init__(self, snapshots: Snapshots) -> None:
         super().__init__()
@@ -148,7 +150,9 @@ class Tape(Trace):
                         used.pop(slot, values[0]),
                         partial(pulled, rules, wanted, g, **options),
                     )
-                    gradients, found = careful_step(primitive, rule, wanted, mark, values, options)
+                    gradients, found = careful_step(
+                        primitive, rule, wanted, mark, values, options, self.holds_slopes
+                    )
                     for k, parent, mark in zip(wanted, parents, found, strict=True):
                         used.add(parent, mark, values[k + 1])
                 for k, parent, gradient in zip(wanted, parents, gradients, strict=True):

@@ -70,12 +70,15 @@ def careful_step(
     used: Array | None,
     values: Sequence[Array],
     options: dict,
+    are_slopes: bool,
 ) -> tuple[list[Array], list[Array | None]]:
     """The operands' gradients, and their marks. None marks every entry."""
     if primitive.uses is None or (used is None and not primitive.drops):
         return rule(*values), [None] * len(wanted)
     used = np.ones_like(values[0], np.float32) if used is None else marks(used)
-    found = primitive.uses(primitive, wanted, used, *values, **options)
+    is_blind = are_slopes and primitive.uses is not routed
+    shown = [np.ones_like(x) for x in values] if is_blind else values
+    found = primitive.uses(primitive, wanted, used, *shown, **options)
     if primitive.uses is factor_uses:
         values = [values[0], *_finite_where_unused(primitive, used, values, options)]
     gradients = rule(*values)

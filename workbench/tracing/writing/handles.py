@@ -17,7 +17,7 @@ from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import as_operand
 from workbench.tracing.primitives.indexing import gather
-from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, innermost, known
+from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch, innermost, known
 from workbench.tracing.writing.memory import Memory
 
 
@@ -95,6 +95,12 @@ class Handle(Tracer):
                 self._value = self.recipe(self.recipe.base.value)  # type: ignore[misc, union-attr]
             self._version = memory.version
         return self._value
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Array:
+        if method != "__call__":
+            return dispatch(getattr(ufunc, method), inputs, kwargs)
+        is_plain = _UNLABELLED.issuperset(map(type, inputs))
+        return (dispatch if is_plain else IMPLEMENTATIONS["labels"])(ufunc, inputs, kwargs)
 
     def places(self) -> Array:
         """Where each of its entries is in its memory."""
@@ -190,6 +196,9 @@ class Handle(Tracer):
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec)
+
+
+_UNLABELLED = frozenset({Handle, np.ndarray, float, int, np.float64})
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[Handle, Any], Array]:

@@ -11,10 +11,8 @@ from workbench.arrays.devices import Array
 from workbench.arrays.pairing import labels_of
 from workbench.tracing.refusals import Untraceable
 from workbench.tracing.runs import RUN
-from workbench.tracing.tracer import Tracer
+from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.handles import Handle
-
-_UNLABELLED = frozenset({Handle, np.ndarray, float, int, np.float64})
 
 
 class Labelled(Handle):
@@ -75,20 +73,19 @@ def _agreed(*indexes: Any) -> Any:
     return indexes[0]
 
 
-def _with_pandas(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Array:
-    if _UNLABELLED.issuperset(map(type, inputs)) or method != "__call__":
-        return Tracer.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
+def _with_pandas(ufunc: np.ufunc, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
     every = [x.axes if isinstance(x, Labelled) else labels_of(x) for x in inputs]
     if run := RUN.get():
         run.labels += filter(None, every)
     if ufunc is np.matmul:
         left, right = every
-        _agreed(*left[-1:], *right[:1]) if left or right else None
+        if left and right:
+            _agreed(left[-1], right[0])
         axes = [*left[:-1], *right[1:]]
     else:
         ends = range(-max(map(len, every)), 0)
         axes = [_agreed(*(own[k] for own in every if len(own) >= -k)) for k in ends]
-    return with_labels(Tracer.__array_ufunc__(self, ufunc, method, *inputs, **kwargs), axes)
+    return with_labels(dispatch(ufunc, inputs, kwargs), axes)
 
 
-Handle.__array_ufunc__ = _with_pandas  # type: ignore[method-assign]
+IMPLEMENTATIONS["labels"] = _with_pandas
