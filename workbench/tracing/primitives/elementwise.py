@@ -92,7 +92,7 @@ def _logaddexp(x: Array, y: Array) -> Array:
     return np.maximum(x, y) + np.log1p(np.exp(np.where(x == y, 0, -abs(x - y))))
 
 
-def _swapped(rule: Rule) -> Rule:
+def swapped(rule: Rule) -> Rule:
     return lambda g, out, x, y: rule(g, out, y, x)
 
 
@@ -122,7 +122,7 @@ entrywise(np.sin, lambda g, out, x: g * np.cos(x))
 entrywise(np.cos, lambda g, out, x: -g * np.sin(x))
 entrywise(np.tanh, lambda g, out, x: g * 4 * sigmoid_slope(2 * x))
 for _chooser in (np.maximum, np.minimum):
-    entrywise(_chooser, _winner_takes, _swapped(_winner_takes), uses=routed, drops=True)
+    entrywise(_chooser, _winner_takes, swapped(_winner_takes), uses=routed, drops=True)
 where = entrywise(
     np.where,
     None,
@@ -155,7 +155,7 @@ entrywise(
     lambda g, out, x: g * sigmoid_slope(x),
     formula=lambda x: 1 / (1 + np.exp(-x)),
 )
-entrywise(np.logaddexp, _share_of_sum, _swapped(_share_of_sum), formula=_logaddexp)
+entrywise(np.logaddexp, _share_of_sum, swapped(_share_of_sum), formula=_logaddexp)
 entrywise(np.not_equal, formula=lambda x, y: ~(x == y))
 entrywise(np.isnan, formula=lambda x: x != x)
 entrywise(np.isinf, formula=lambda x: abs(x) == np.inf)
