@@ -138,8 +138,8 @@ class Tracer(NDArrayOperatorsMixin):
 
     T = property(lambda self: np.transpose(self))
     mT = property(lambda self: np.swapaxes(self, -1, -2))
-    real = property(lambda self: self)
-    imag = property(lambda self: np.zeros_like(self))
+    real = property(lambda self: np.real(self))
+    imag = property(lambda self: np.imag(self))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
 
@@ -178,6 +178,7 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if type(function) is np.ufunc:
         return _ufunc_with_options(function, *args, **kwargs)
     out = (kwargs := dict(kwargs)).pop("out", None)
+    out = out[0] if isinstance(out, tuple) else out  # As a ufunc's methods pass it.
     try:
         result = ours(*args, **kwargs)
     except TypeError:
