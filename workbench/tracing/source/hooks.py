@@ -4,10 +4,11 @@ It also tells `Snapshots` of each step that might write to an array that a trace
 """
 
 import functools
+import math
 import operator
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, TracebackType
 from typing import Any
@@ -107,6 +108,8 @@ def _bind_library(
         return partial(f, *args, **kwargs)
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
     is_method = _is_plain_array(owner)
+    if f is math.fsum and args and isinstance(args[0], Iterator):
+        args = (list(args[0]), *args[1:])  # To see whether its items are traced.
     is_ours = _is_library_callable(f) and is_implemented(f)
     if run.shadows.active and (is_ours or is_method or f is sum):
         args, kwargs = (
