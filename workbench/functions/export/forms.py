@@ -97,7 +97,7 @@ _NAMES = {
     "negative": "Neg", "positive": "Identity", "absolute": "Abs", "sign": "Sign", "sqrt": "Sqrt",
     "exp": "Exp", "log": "Log", "sin": "Sin", "cos": "Cos", "tanh": "Tanh", "floor": "Floor",
     "ceil": "Ceil", "maximum": "Max", "minimum": "Min", "matmul": "MatMul",
-    "stop_gradient": "Identity",
+    "stop_gradient": "Identity", "rint": "Round", "erf": "Erf",
 }  # fmt: skip
 
 FORMS: dict[str, Form] = {
@@ -114,6 +114,7 @@ FORMS: dict[str, Form] = {
     "logical_and": _logical("And"),
     "logical_or": _logical("Or"),
     "logical_not": _logical("Not"),
+    "fmod": lambda w, out, *pair: w.node("Mod", *(w.cast(x, out.dtype) for x in pair), fmod=1),
     "where": _where,
     "sum": _reduce("ReduceSum"),
     "max": _reduce("ReduceMax"),

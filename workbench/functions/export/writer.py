@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from workbench.arrays.devices import Array, to_host
-from workbench.arrays.dtypes import dtype_of
+from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.graph import Symbol
 
@@ -36,6 +36,10 @@ class Writer(Trace):
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
         out = Wire(self, *primitive.shape(*operands, **options))
         if primitive.formula:
+            if is_float(
+                out.dtype
+            ):  # A Python number does not widen the others, but its wire would.
+                operands = [out.dtype.type(x) if type(x) in (int, float) else x for x in operands]
             try:
                 result = primitive.formula(*map(self.wire, operands), **options)
             except (TypeError, AttributeError) as error:
