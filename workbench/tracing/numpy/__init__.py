@@ -7,9 +7,16 @@ would lose digits or give a false NaN, the function is a primitive here, with a 
 from workbench.tracing.numpy import (  # noqa: F401
     arranging,
     creation,
+    curves,
+    distributions,
     entrywise,
+    exponentials,
     joining,
     picking,
     products,
+    scalars,
+    special,
     statistics,
+    trigonometry,
+    ufunc_methods,
 )

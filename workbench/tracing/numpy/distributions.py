@@ -1,0 +1,112 @@
+"""The densities of a typical likelihood, from ``scipy.stats``. Each is written for location 0 and scale 1.
+
+As in SciPy, results are float64, an impossible value has density 0, and a bad parameter gives NaN.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from workbench.arrays.devices import Array
+from workbench.tracing.operands import as_operand, constant, implements
+from workbench.tracing.tracer import Tracer
+
+
+def _doubles(*given: Any) -> list[Array]:
+    operands = [as_operand(x) for x in given]
+    like = next((x for x in operands if isinstance(x, Tracer)), None)
+    return [constant(x, like).astype(float) for x in operands]
+
+
+def _density(name: str) -> Callable[[Callable[..., Array]], None]:
+    """Register the logarithm of a density, such as "norm.pdf", and the density itself."""
+
+    def register(log_density: Callable[..., Array]) -> None:
+        quiet = np.errstate(all="ignore")(log_density)
+        implements(f"scipy.stats.{name.replace('.', '.log')}")(quiet)
+        implements(f"scipy.stats.{name}")(
+            functools.wraps(quiet)(lambda *args, **kwargs: np.exp(quiet(*args, **kwargs)))
+        )
+
+    return register
+
+
+def _checked(logs: Array, impossible: Array, valid: Array) -> Array:
+    return np.where(valid, np.where(impossible, -np.inf, logs), np.nan)
+
+
+def _standard(x: Any, loc: Any, scale: Any, *shapes: Any) -> list[Array]:
+    """(x − loc)/scale, the logarithm of the scale, and the shape parameters."""
+    x, loc, scale, *others = _doubles(x, loc, scale, *shapes)
+    scale = np.where(scale > 0, scale, np.nan)
+    return [(x - loc) / scale, np.log(scale), *others]
+
+
+def _log_bell(z: Array) -> Array:
+    return -z * z / 2 - math.log(2 * math.pi) / 2
+
+
+@_density("norm.pdf")
+def _norm(x: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, log_scale = _standard(x, loc, scale)
+    return _log_bell(z) - log_scale
+
+
+def _normal_tail(name: str, function: Any, side: int) -> None:
+    @implements(f"scipy.stats.norm.{name}")
+    def tail(x: Any, loc: Any = 0, scale: Any = 1) -> Array:
+        return function(side * _standard(x, loc, scale)[0])
+
+
+_normal_tail("cdf", special.ndtr, 1)
+_normal_tail("sf", special.ndtr, -1)
+_normal_tail("logcdf", special.log_ndtr, 1)
+_normal_tail("logsf", special.log_ndtr, -1)
+
+
+@_density("t.pdf")
+def _t(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, log_scale, df = _standard(x, loc, scale, df)
+    logs = -(df + 1) / 2 * np.log1p(z * z / df) - np.log(df) / 2 - special.betaln(df / 2, 0.5)
+    return np.where(df == np.inf, _log_bell(z), logs) - log_scale
+
+
+@_density("expon.pdf")
+def _expon(x: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, log_scale = _standard(x, loc, scale)
+    return np.where(z < 0, -np.inf, -z - log_scale)
+
+
+@_density("gamma.pdf")
+def _gamma(x: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, log_scale, a = _standard(x, loc, scale, a)
+    return _checked(special.xlogy(a - 1, z) - z - special.gammaln(a) - log_scale, z < 0, a > 0)
+
+
+@_density("beta.pdf")
+def _beta(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, log_scale, a, b = _standard(x, loc, scale, a, b)
+    logs = special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
+    return _checked(logs - log_scale, (z < 0) | (z > 1), (a > 0) & (b > 0))
+
+
+@_density("poisson.pmf")
+def _poisson(k: Any, mu: Any, loc: Any = 0) -> Array:
+    given, _, mu = _standard(k, loc, 1, mu)
+    k = np.floor(given)
+    logs = special.xlogy(k, mu) - special.gammaln(k + 1) - mu
+    return _checked(logs, (k < 0) | (k < given), mu >= 0)
+
+
+@_density("binom.pmf")
+def _binom(k: Any, n: Any, p: Any, loc: Any = 0) -> Array:
+    given, _, trials, p = _standard(k, loc, 1, n, p)
+    k, n = np.floor(given), np.floor(trials)
+    ways = special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
+    logs = ways + special.xlogy(k, p) + special.xlog1py(n - k, -p)
+    valid = (n >= 0) & (n == trials) & (p >= 0) & (p <= 1)
+    return _checked(logs, (k < 0) | (k > n) | (k < given), valid)
