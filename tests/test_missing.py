@@ -110,6 +110,7 @@ def test_a_masked_result_of_a_sweep_is_nan():
 
 TAKES_NO_MISSING_VALUE = {
     "logits": wb.softmax,
+    "terms": wb.logsumexp,
     "dense labels": lambda v: wb.softmax_cross_entropy([0, 1], v),
     "sparse labels": lambda v: wb.sparse_softmax_cross_entropy(np.eye(2, 3), v.astype(int)),
     "lambda1": lambda v: wb.box_cox(X, v),

@@ -76,7 +76,7 @@ def test_lists_frames_and_views_work_and_are_never_changed(name, backend, rng):
 def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
     args = [x[:0] if len(x) == 3 else x for x in ALL_OPS[name].example(rng)]
     value, *gradients = device.run(value_and_gradients(with_backend(ALL_OPS[name], backend)), *args)
-    assert len(value) == 0
+    assert value == -np.inf if name == "logsumexp" else len(value) == 0
     for gradient, x in zip(gradients, args, strict=False):
         np.testing.assert_array_equal(gradient, np.zeros_like(x), strict=True)
 
@@ -84,7 +84,7 @@ def test_an_empty_batch_gives_empty_results(name, backend, device, rng):
 @pytest.mark.parametrize("bad", [["a"], [1j], [[1, 2], [3]]])
 @pytest.mark.parametrize("name", OPS)
 def test_input_that_is_not_numbers_is_named(name, bad, rng):
-    with pytest.raises(ValueError, match=r"^(logits|data|values) must be a rectangular array"):
+    with pytest.raises(ValueError, match=r"^(logits|data|values|x) must be a rectangular array"):
         ALL_OPS[name].function(bad, *ALL_OPS[name].example(rng)[1:])
 
 

@@ -13,6 +13,7 @@ from workbench.ops.cross_entropy.op import (
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
+from workbench.ops.logsumexp.op import logsumexp
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ OPS = {
         ),
         Op(softmax, r"p_j = e^{z_j} \big/ \sum_i e^{z_i}", lambda rng: (_logits(rng),)),
         Op(log_softmax, r"\log p_j = z_j - \log \sum_i e^{z_i}", lambda rng: (_logits(rng),)),
+        Op(logsumexp, r"y = \log \sum_i e^{x_i}", lambda rng: (_logits(rng),)),
         Op(
             box_cox,
             r"y = \frac{(x + \lambda_2)^{\lambda_1} - 1}{\lambda_1}"
