@@ -109,13 +109,13 @@ def test_names_sizes_unused_inputs_and_variables():
 
 def test_what_cannot_be_exported_is_named():
     @wb.custom_gradient
-    def bessel(x):
-        return np.i0(x), lambda g: (None,)
+    def gap(x):
+        return np.spacing(x), lambda g: (None,)
 
     with pytest.raises(ValueError, match="rank of the input 'x'"):
         session(lambda x: x + 1, Spec(None))
-    with pytest.raises(ValueError, match="'bessel' has no ONNX form"):
-        session(bessel, Spec((3,)))
+    with pytest.raises(ValueError, match="'gap' has no ONNX form"):
+        session(gap, Spec((3,)))
 
 
 def test_integers_and_nan_follow_numpy():

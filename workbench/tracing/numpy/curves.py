@@ -85,4 +85,4 @@ def _interp(
         again = np.where((x == x0) | (y0 == y1), y0, y1 + slope * (x - x1))
     y = np.where(np.isnan(y) & ~np.isnan(x), again, y)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
-    return np.where(x > xp[-1], fp[-1] if right is None else right, y)
+    return np.where(x > xp[-1], fp[-1] if right is None else right, y)[()]
