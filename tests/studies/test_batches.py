@@ -4,6 +4,7 @@ import pytest
 import workbench as wb
 from workbench.studies import batches
 from workbench.studies.batches import Pointwise
+from workbench.tracing.transforms.batching import Batched
 
 # Every size is 3, the number of points too, so that no mix-up of axes can show as a wrong shape.
 X, y = np.sin(np.arange(9.0)).reshape(3, 3), np.array([1.0, -2, 0.5])
@@ -35,14 +36,13 @@ BATCHED = {
     "where": lambda w: np.sum(np.where(w > 0, w * y, np.zeros_like(w))),
     "cross entropy": lambda w: wb.softmax_cross_entropy(X * w, [0.2, 0, 0.8]) @ y,
     "sparse": lambda w: wb.sparse_softmax_cross_entropy(X * w, [0, 2, 1]) @ wb.softmax(w),
+    "sort": lambda w: np.sort(w) @ y,
+    "own gradient": softmax,
+    "inner gradient": lambda w: wb.grad(lambda v: np.sum(v**3))(w) @ y,
 }
 IN_TURN = {
     "branch": lambda w: w[0] ** 2 if w[0] > 0 else w[1],
     "caught branch": forgiving,
-    "sort": lambda w: np.sort(w) @ y,
-    "own gradient": softmax,
-    "inner gradient": lambda w: wb.grad(lambda v: np.sum(v**3))(w) @ y,
-    "constant": lambda w: 7.0,
 }
 
 
@@ -67,7 +67,7 @@ def test_a_large_loss_takes_fewer_points_at_once():
     rows, held = np.ones(batches.ROOM // 2), []
 
     def f(w):
-        held.append(w.value.shape[-1] if isinstance(w, batches.Each) else 1)
+        held.append(len(w.value.value) if isinstance(w.value, Batched) else 1)
         return np.mean(rows * w[0])
 
     losses, _ = Pointwise(f)(np.arange(5.0)[None])

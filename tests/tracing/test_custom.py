@@ -6,8 +6,9 @@ import workbench as wb
 
 
 @wb.custom_gradient
-def erf(x):
-    return scipy.special.erf(x), lambda g: (g * 2 / np.sqrt(np.pi) * np.exp(-(x**2)),)
+def dawson(x):
+    y = scipy.special.dawsn(x)
+    return y, lambda g: (g * (1 - 2 * x * y),)
 
 
 @wb.custom_gradient
@@ -17,8 +18,8 @@ def scaled(params, x, *, power=1):
 
 def test_the_body_may_be_any_code_even_in_a_graph(rng):
     x = rng.normal(size=3)
-    assert wb.check_gradient(erf, x).verdict == "right"
-    concrete = wb.function(erf).get_concrete_function(wb.TensorSpec((None,), float))
+    assert wb.check_gradient(dawson, x).verdict == "right"
+    concrete = wb.function(dawson).get_concrete_function(wb.TensorSpec((None,), float))
     assert concrete.graph.structured_outputs.shape == (None,)
     assert wb.check_gradient(concrete, x).verdict == "right"
 

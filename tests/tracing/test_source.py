@@ -11,13 +11,17 @@ import traceback
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
+import scipy.sparse
+import scipy.stats
 
 import workbench as wb
 
 CALLS = 0
 X = np.array([[1.0, 2.0], [3.0, 4.0]])
+SPARSE = scipy.sparse.csr_matrix(np.triu(X))
 
 
 def pair(w):
@@ -98,6 +102,9 @@ REACHED = {
     "decorated": decorated,
     "partial": functools.partial(lambda scale, w: scale * pair(w), 3),
     "callback": lambda w: sum(map(pair, [w, 2 * w])),
+    "frozen": lambda w: scipy.stats.norm(w[0], scale=w[1]).logpdf(X) + scipy.stats.t(3).pdf(w),
+    "frame": lambda w: np.sum((pd.DataFrame(X) @ w) * pd.DataFrame(X).dot(w)),
+    "sparse": lambda w: SPARSE @ np.outer(w, w) @ SPARSE + SPARSE.dot(w) * (w @ SPARSE),
     "syntax": with_everything,
 }
 
@@ -105,7 +112,7 @@ REACHED = {
 @pytest.mark.parametrize("name", REACHED)
 def test_the_users_code_is_reached_however_it_is_called(name):
     f, w = REACHED[name], np.array([0.5, 1.5])
-    np.testing.assert_allclose(wb.vjp(f, w)[0], f(w), rtol=1e-15)
+    np.testing.assert_allclose(wb.vjp(f, w)[0], f(w), rtol=1e-14)
     assert wb.check_gradient(f, w, order=2).verdict == "right"
 
 

@@ -17,7 +17,7 @@ from workbench.arrays.dtypes import accumulator, as_floats, dtype_of, is_float
 from workbench.arrays.missing import masked_as_nan
 from workbench.arrays.trees import tree_leaves, tree_map
 from workbench.checks.wrappers import is_wrapped
-from workbench.tracing.operands import as_operand
+from workbench.tracing.operands import Holder, as_operand
 from workbench.tracing.transforms.derivatives import Linearized
 
 Flat: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
@@ -31,14 +31,14 @@ class Engine:
             # Nullable columns would read as objects.
             kinds = {dtype.kind for dtype in np.ravel(x.dtypes)}
             return "f" in kinds and kinds <= set("fiu")
-        return is_float(dtype_of(as_operand(x)))
+        return is_float(dtype_of(x if isinstance(x, np.ndarray) else as_operand(x)))
 
     def to_numpy(self, x: Any) -> np.ndarray:
         return to_host(as_floats(as_operand(masked_as_nan(x)), "A result of f, or its gradient,"))
 
     def from_numpy(self, x: np.ndarray, like: Any) -> Array:
         """A copy on the device of ``like``, since the code under check may write to its arguments."""
-        return beside(x.copy(), as_operand(like))
+        return beside(x.copy(), like.value if isinstance(like, Holder) else like)
 
     def in_float64(self, x: Array) -> Array:
         """The same kind of array, so that a mask or a sparse layout stays."""

@@ -86,6 +86,7 @@ class Trace(ABC):
     """One run of a function under observation. It is alive inside its ``with`` block."""
 
     differentiates = False
+    snapshots: Any = None  # Those of its run, while it is alive.
 
     def __init__(self) -> None:
         self.number: float = next(_TRACE_NUMBERS)
@@ -95,7 +96,7 @@ class Trace(ABC):
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.alive = False
+        self.alive, self.snapshots = False, None
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, Tracer) and x.owner is self

@@ -15,7 +15,7 @@ from workbench.arrays.trees import Tree
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import Shape, Sizes
 from workbench.tracing.lines import BLAMED, Line, current_line
-from workbench.tracing.operands import Holder
+from workbench.tracing.operands import Holder, holds
 from workbench.tracing.primitives.shapes import full_like
 from workbench.tracing.refusals import Untraceable
 from workbench.tracing.runs import RECORDING
@@ -24,7 +24,6 @@ from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.unused import cleared, has_nan, watched
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import exposed, read
-from workbench.tracing.writing.snapshots import Snapshots
 
 # Those of all threads.
 RECORDERS: set["Recorder"] = set()
@@ -69,14 +68,13 @@ class Node:
 class Recorder(Trace):
     """The trace that makes a graph."""
 
-    def __init__(self, snapshots: Snapshots) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = []
         self.captures: dict[int, tuple[Holder, Symbol]] = {}
         self.strays: dict[
             int, tuple[Any, Array]
         ] = {}  # Variables that other threads read meanwhile.
-        self._snapshots = snapshots
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
         output = Symbol(self, *primitive.shape(*operands, **options))
@@ -88,9 +86,7 @@ class Recorder(Trace):
 
     def frozen(self, x: Any) -> Any:
         """A constant as it is now, which neither its owner nor a caller can change."""
-        if isinstance(x := self._snapshots.copy(x) if is_array(x) else x, np.ndarray):
-            x.flags.writeable = False
-        return x
+        return _read_only(self.snapshots.copy(x)) if is_array(x) else x
 
     def capture(self, variable: Holder, array: Array) -> Symbol:
         if id(variable) not in self.captures:
@@ -143,7 +139,7 @@ class Graph:
 
     def __init__(self, f: Callable[..., Tree], specs: Sequence[Any]) -> None:
         run = running()
-        recorder = Recorder(run.snapshots)
+        recorder = Recorder()
         self._inputs = [Symbol(recorder, spec.shape, spec.dtype) for spec in specs]
         handles = list(map(exposed, self._inputs))
 
@@ -159,7 +155,7 @@ class Graph:
             RECORDERS.remove(recorder)
         self._strays = list(recorder.strays.values())
         self._labels, self._attributes = run.labels[labels:], None if run.blind else run.attributes
-        self._structure, outputs = structure, [recorder.frozen(_returned(x)) for x in leaves]
+        self._structure, outputs = structure, list(map(_returned, leaves))
         self._careful = Program(recorder.nodes, outputs)
         self._quick, self._watched = _without_guards(self._careful)
         self.nodes = self._quick.nodes
@@ -197,11 +193,10 @@ class Graph:
             values = {
                 k: x if isinstance(x, Tracer) else beside(x, device) for k, x in values.items()
             }
-        if self._quick is self._careful or any(isinstance(x, Tracer) for x in inner):
-            outputs = self._careful.run(values)
-        else:
-            with np.errstate(all="ignore"):
-                outputs = self._quick.run(dict(values), self._watched) or self._careful.run(values)
+        can_watch = self._quick is not self._careful and not holds(inner)
+        with np.errstate(all="ignore"):
+            outputs = self._quick.run(dict(values), self._watched) if can_watch else None
+            outputs = outputs or self._careful.run(values)
         results, seen = [], set(map(id, arrays))
         for x in outputs or ():
             # Constants, views and repeats are copied, so that each result is the caller's own.
@@ -248,4 +243,10 @@ def _returned(x: Any) -> Any:
             f"A traced function returned {type(x).__name__}, but it must return arrays, numbers or "
             "text, or tuples, lists, dicts and dataclasses of them."
         )
+    return _read_only(x.copy()) if is_array(x) else x
+
+
+def _read_only(x: Array) -> Array:
+    if isinstance(x, np.ndarray):
+        x.flags.writeable = False
     return x

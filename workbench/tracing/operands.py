@@ -1,5 +1,6 @@
 """From what users pass to what primitives take, and the decorator that stands in for NumPy."""
 
+import contextlib
 import functools
 import inspect
 import pkgutil
@@ -71,8 +72,10 @@ def is_implemented(function: Any) -> bool:
     """Whether we have a version. A name is looked up once the user has imported its package."""
     if function not in IMPLEMENTATIONS:
         for package in [name for name in list(_BY_NAME) if name in sys.modules]:
-            named = _BY_NAME.get(package, {})
-            IMPLEMENTATIONS.update({pkgutil.resolve_name(name): named[name] for name in named})
+            for name, ours in _BY_NAME.get(package, {}).items():
+                # Another version of the package may lack it.
+                with contextlib.suppress(AttributeError):
+                    IMPLEMENTATIONS[pkgutil.resolve_name(name)] = ours
             _BY_NAME.pop(package, None)
     return function in IMPLEMENTATIONS
 

@@ -17,6 +17,7 @@ from workbench.tracing.numpy import (  # noqa: F401
     scalars,
     special,
     statistics,
+    tables,
     trigonometry,
     ufunc_methods,
 )

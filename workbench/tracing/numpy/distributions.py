@@ -5,6 +5,7 @@ As in SciPy, results are float64, an impossible value has density 0, and a bad p
 
 import functools
 import math
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from scipy import special
 
 from workbench.arrays.devices import Array
 from workbench.tracing.operands import as_operand, constant, implements
-from workbench.tracing.tracer import Tracer
+from workbench.tracing.tracer import Tracer, dispatch
 
 
 def _doubles(*given: Any) -> list[Array]:
@@ -110,3 +111,28 @@ def _binom(k: Any, n: Any, p: Any, loc: Any = 0) -> Array:
     logs = ways + special.xlogy(k, p) + special.xlog1py(n - k, -p)
     valid = (n >= 0) & (n == trials) & (p >= 0) & (p <= 1)
     return _checked(logs, (k < 0) | (k > n) | (k < given), valid)
+
+
+class Frozen:
+    """``norm(loc, scale)``: a distribution that remembers its traced parameters."""
+
+    def __init__(self, name: str, *args: Any, **kwargs: Any) -> None:
+        self._name, self._args, self._kwargs = name, args, kwargs
+
+    def __getattr__(self, method: str) -> Callable[[Any], Array]:
+        function = pkgutil.resolve_name(f"scipy.stats.{self._name}.{method}")
+        return lambda x: dispatch(function, (x, *self._args), self._kwargs)
+
+
+for _name in ("norm", "t", "expon", "gamma", "beta", "poisson", "binom"):
+    implements(f"scipy.stats.{_name}")(functools.partial(Frozen, _name))
+
+
+def _of_scipys_frozen(method: str) -> None:
+    @implements(f"scipy.stats._distn_infrastructure.rv_continuous_frozen.{method}")
+    def evaluate(self: Any, x: Any) -> Array:
+        return getattr(Frozen(self.dist.name, *self.args, **self.kwds), method)(x)
+
+
+for _method in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf"):
+    _of_scipys_frozen(_method)

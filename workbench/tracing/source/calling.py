@@ -43,7 +43,7 @@ def observe(
     """Run ``f`` under a trace, and read its result."""
     is_outermost, token = RUN.get() is None, RUN.set(run)
     draws, shadows, stores, refusals = run.draws, set(run.shadows.active), run.stores, run.refusals
-    run.stores, run.refusals = {}, []
+    run.stores, run.refusals, trace.snapshots = {}, [], run.snapshots
     try:
         with trace:
             try:

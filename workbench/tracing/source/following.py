@@ -23,7 +23,9 @@ _CACHE: dict[int, tuple[CodeType, Rewritten | None]] = {}
 
 
 def follow(run: Run, function: FunctionType, hooks: ModuleType) -> None:
-    if author_of(function.__code__.co_filename) != "user":
+    # The methods that a dataclass generates have no source, and only set and compare its fields.
+    is_generated = "__create_fn__" in function.__code__.co_qualname
+    if is_generated or author_of(function.__code__.co_filename) != "user":
         return
     with _LOCK:
         own, count = _SWAPPED.get(function, (function.__code__, 0))
@@ -68,6 +70,4 @@ def unnamed_methods(kind: type) -> list[Any]:
             found.append(member.func)
         elif name.startswith("__") and name.endswith("__"):
             found.append(member)
-    # Those that a dataclass generates have no source, and only set and compare fields.
-    functions = (f for f in found if isinstance(f, FunctionType))
-    return [f for f in functions if "__create_fn__" not in f.__code__.co_qualname]
+    return [f for f in found if isinstance(f, FunctionType)]

@@ -45,7 +45,8 @@ def seen(x: Any) -> Any:
     if type(x) is np.ndarray:
         return run.shadows.find(x) if run.shadows.active else x
     if isinstance(x, MethodType):
-        seen(x.__func__), seen(x.__self__)
+        if not _is_plain_array(x.__self__):
+            seen(x.__func__), seen(x.__self__)
     elif isinstance(x, partial):
         seen(x.func)
     elif isinstance(x, np.flatiter) and isinstance(base := seen(x.base), Handle):
@@ -65,6 +66,10 @@ def _is_plain_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) or hasattr(type(x), "__cuda_array_interface__")
 
 
+def _is_table(x: Any) -> bool:
+    return type(x).__module__.startswith(("pandas", "scipy.sparse"))
+
+
 def _is_cached(x: Any) -> bool:
     return isinstance(x, functools._lru_cache_wrapper)
 
@@ -76,7 +81,7 @@ def _meet(run: Run, code: Any, is_instance: bool) -> None:
         seen(vars(code).get("__wrapped__"))
         return
     author = author_of_class(code)
-    if author == "user":
+    if author == "user" and not hasattr(code, "__cuda_array_interface__"):
         for method in unnamed_methods(code):
             seen(method)
     elif author == "library" and is_instance:
@@ -95,7 +100,9 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
             if x is np.r_ or x is np.c_:
                 return partial(IMPLEMENTATIONS[x], index)
         return partial(f, x, index)
-    function = f.__func__ if isinstance(f, MethodType) else f
+    if f is operator.matmul and not any(map(_is_table, args)):
+        return partial(f, *args)
+    function = f.__func__ if isinstance(f, MethodType) and not _is_plain_array(f.__self__) else f
     if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
         return partial(f, *args, **kwargs)
     return _bind_library(run, f, args, kwargs)
@@ -110,7 +117,9 @@ def _bind_library(
     is_method = _is_plain_array(owner)
     if f is math.fsum and args and isinstance(args[0], Iterator):
         args = (list(args[0]), *args[1:])  # To see whether its items are traced.
-    is_ours = _is_library_callable(f) and is_implemented(f)
+    if isinstance(f, MethodType) and is_implemented(f.__func__):
+        f, args = f.__func__, (owner, *args)
+    is_ours = _is_a_key(f) and is_implemented(f)
     if run.shadows.active and (is_ours or is_method or f is sum):
         args, kwargs = (
             run.shadows.find_all(args),
@@ -133,10 +142,9 @@ def _bind_library(
     return partial(f, *args, **kwargs)
 
 
-def _is_library_callable(f: Any) -> bool:
-    return isinstance(
-        f, FunctionType | MethodType | BuiltinFunctionType | np.ufunc | type(np.sum) | type
-    )
+def _is_a_key(f: Any) -> bool:
+    """Whether it can be looked up without running any code of its own."""
+    return type(f).__hash__ is object.__hash__ or isinstance(f, MethodType | BuiltinFunctionType)
 
 
 def _any_traced(given: tuple[Any, ...]) -> bool:

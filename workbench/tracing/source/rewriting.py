@@ -3,6 +3,7 @@
     x, a.b           seen(x), seen(seen(a).b)
     f(x)             seen(bind(f, x)())
     a[i]             seen(bind(getitem, a, i)())
+    a @ b            bind(matmul, a, b)()
     a[i] = v         items(a)[i] = v
     a.b = v          attributes(a).b = v
     x += v           x = stored(bind(iadd, x, v)())
@@ -95,6 +96,11 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         return _hook("seen", _called(node, node.func, *node.args, keywords=node.keywords))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        is_product = isinstance(node.op, ast.MatMult)
+        return _called(node, _operator("matmul"), node.left, node.right) if is_product else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)

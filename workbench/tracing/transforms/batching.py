@@ -21,7 +21,6 @@ from workbench.tracing.source.calling import call, observe, running
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.transforms.foreign import for_many
 from workbench.tracing.writing.handles import exposed, read
-from workbench.tracing.writing.snapshots import Snapshots
 
 
 class Batched(Tracer):
@@ -43,10 +42,6 @@ class Batched(Tracer):
 
 class Batch(Trace):
     """The trace that keeps examples apart."""
-
-    def __init__(self, snapshots: Snapshots) -> None:
-        super().__init__()
-        self.snapshots = snapshots
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
         mapped = [self.owns(x) for x in operands]
@@ -87,7 +82,7 @@ def vmap_strictly(
         given = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         axes, parts, outline = _axes_and_parts(given, args, "in_axes", "arguments")
         run = running()
-        batch, first = Batch(run.snapshots), []
+        batch, first = Batch(), []
 
         def examples(part: Tree, axis: int) -> Tree:
             leaves, structure = tree_flatten(part, is_leaf=_is_numbers)

@@ -35,7 +35,8 @@ class Linearized:
     def __init__(self, f: Function, args: Sequence[Tree]) -> None:
         leaves, self._structure = tree_flatten(tuple(args))
         run = running()
-        self.tape = tape = Tape(run.snapshots)
+        self.snapshots = run.snapshots
+        self.tape = tape = Tape()
         self._inputs = [TapeTracer(tape, _differentiable(leaf)) for leaf in leaves]
         for x in self._inputs:
             run.snapshots.keep(vars(x), "value")
@@ -92,7 +93,7 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ..
     (array([ 3., 40.]), array([ 1., 20.]))
     """
     linear = Linearized(f, args)
-    linear.tape.snapshots.recall()  # The caller may write to any array before the pullback runs.
+    linear.snapshots.recall()  # The caller may write to any array before the pullback runs.
     return linear.result(), linear.warn_if_unused().pullback
 
 

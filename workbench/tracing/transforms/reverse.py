@@ -22,7 +22,6 @@ from workbench.tracing.runs import RECORDING
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.foreign import pull_foreign
 from workbench.tracing.transforms.unused import careful_step, has_nan, marks, watched
-from workbench.tracing.writing.snapshots import Snapshots
 
 
 class Step(NamedTuple):
@@ -59,11 +58,10 @@ class Tape(Trace):
     # In a jvp the factors on the tape are slopes. One that is 0 is no mask, and hides nothing.
     holds_slopes = False
 
-    def __init__(self, snapshots: Snapshots) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.steps: list[Step] = []
         self.slots = itertools.count()
-        self.snapshots = snapshots
         self.was_used = False
         self._is_recorded = RECORDING.get() is not None
 
