@@ -58,12 +58,15 @@ def _meet(kind: type) -> None:
             )
 
 
+def _meets(node: Any) -> bool:
+    """optree asks this of each node before it looks up the node's type."""
+    _meet(type(node))  # type: ignore[arg-type]
+    return False
+
+
 def _with_dataclasses(function: Callable[..., Any]) -> Callable[..., Any]:
     def extended(*args: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
-        def stops_at(node: Any) -> bool:
-            _meet(type(node))  # type: ignore[arg-type]
-            return is_leaf is not None and is_leaf(node)
-
+        stops_at = _meets if is_leaf is None else lambda node: _meets(node) or is_leaf(node)
         return function(*args, is_leaf=stops_at, namespace=_NAMESPACE)
 
     return extended

@@ -69,8 +69,11 @@ class Primitive:
         return trace.apply(self, operands, options)
 
 
-def has_rule(rules: Rules, position: int) -> bool:
-    return callable(rules) or (position < len(rules) and rules[position] is not None)
+def with_rules(rules: Rules, positions: Sequence[int]) -> Sequence[int]:
+    """Those of the positions to which a gradient flows."""
+    if callable(rules):
+        return positions
+    return [k for k in positions if k < len(rules) and rules[k] is not None]
 
 
 def pull(

@@ -103,7 +103,7 @@ def constant(x: Any, like: Array) -> Array:
 
 def holds(x: Any, kinds: Any = Tracer) -> bool:
     """Whether ``x`` is a tracer, or a list or tuple with one at any depth."""
-    if not isinstance(x, list | tuple):
+    if not isinstance(x, (list, tuple)):
         return isinstance(x, kinds)
     # A long list has few types, and they are found without a loop in Python.
     return any(issubclass(kind, kinds) for kind in set(map(type, optree.tree_leaves(x))))
@@ -111,7 +111,7 @@ def holds(x: Any, kinds: Any = Tracer) -> bool:
 
 def as_operand(x: Any) -> Array:
     """Read lists, variables and pandas objects as arrays. A list may hold tracers."""
-    if isinstance(x, Tracer | float | int):
+    if isinstance(x, (Tracer, float, int)):
         return x
     if is_array(x):
         if type(x) is not np.ndarray and has_masked(x):

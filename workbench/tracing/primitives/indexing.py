@@ -42,9 +42,7 @@ def split_index(index: Any) -> tuple[list[Array], tuple[Any, ...]]:
                 raise Untraceable(
                     "A slice cannot end at a traced value. Index with i + np.arange(n)."
                 )
-        elif isinstance(part, bool) or not (
-            part is None or part is ... or isinstance(part, Integral)
-        ):
+        elif not (type(part) is int or part is None or part is ... or isinstance(part, np.integer)):
             part = np.bool_(part) if isinstance(part, bool) else as_operand(part)
             # An empty list is read as floats, which NumPy refuses as an index.
             arrays.append(
@@ -122,7 +120,7 @@ def _scatter(g: Array, like: Array, *arrays: Array, pattern: Any, join: Any = np
 
 def _put(total: Array, g: Array, arrays: Sequence[Array], pattern: Any, join: Any = np.add) -> None:
     index = joined_index(pattern, [beside(a, total) for a in arrays])
-    if all(map(is_mask, arrays)) and len(arrays) < 2:  # No entry can be named twice.
+    if not arrays or (len(arrays) == 1 and is_mask(arrays[0])):  # No entry can be named twice.
         total[index] = join(total[index], g)
     else:
         join.at(total, index, g)

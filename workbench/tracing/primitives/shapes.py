@@ -23,6 +23,9 @@ from workbench.tracing.tracer import known
 Mapped: TypeAlias = Sequence[bool]
 
 
+_PLAIN = np.ndarray, np.float64
+
+
 def routed(primitive: Primitive, *arguments: Any, **options: Any) -> list[Array]:
     """Where a rule only sends a gradient to its place, it sends the marks of use there too."""
     return pull(primitive.rules, *arguments, **options)
@@ -144,6 +147,9 @@ broadcast_to: Primitive = _moving(
 
 def fit_to(gradient: Array, like: Array) -> Array:
     """Give a gradient the shape and dtype of its operand, by adding up what was broadcast."""
+    if type(gradient) is type(like) and type(like) in _PLAIN:  # The usual case, and quick to see.
+        is_fit = gradient.shape == like.shape and gradient.dtype is like.dtype
+        return gradient if is_fit else _sum_like(gradient, like)
     found, wanted = getattr(gradient, "shape", None), shape_of(like)
     same = wanted is not None and found == wanted and (None not in wanted or found is wanted)
     return gradient if same and gradient.dtype == dtype_of(like) else sum_like(gradient, like)

@@ -22,13 +22,15 @@ from workbench.tracing.source.following import follow, unnamed_methods
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import Flat, Handle
+from workbench.tracing.writing.labels import Labelled
 from workbench.tracing.writing.snapshots import BORROWED_FROM
 
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
+_NUMPY_FUNCTION = type(np.sum)
 # Objects of these types run none of the user's code, and hold no array's memory themselves.
 _INERT = frozenset({
-    Handle, ModuleType, np.ufunc, type(np.sum), BuiltinFunctionType, type(None), type(...), bool, int,
+    Handle, ModuleType, np.ufunc, _NUMPY_FUNCTION, BuiltinFunctionType, type(None), type(...), bool, int,
     float, complex, str, bytes, slice, range, tuple, list, dict, set, frozenset,
     *np.sctypeDict.values(), *(type(np.dtype(kind)) for kind in np.sctypeDict.values()),
 })  # fmt: skip
@@ -92,15 +94,20 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
     """The call to make: the user's own, or ours if it hands a traced value to code with no hook."""
     if (run := RUN.get()) is None:
         return partial(f, *args, **kwargs)
+    # NumPy's hook will do.
+    if type(f) is np.ufunc and not {Handle, Labelled}.isdisjoint(map(type, args)):
+        return partial(f, *args, **kwargs)
+    if type(f) is _NUMPY_FUNCTION and args and type(args[0]) is Handle and not run.shadows.active:
+        return partial(dispatch, f, args, kwargs)
     if f is operator.getitem:
         x, index = args
-        if type(x) not in _INERT and holds(index):
+        if type(x) not in _INERT and type(index) is not int and holds(index):
             if _is_plain_array(x):
                 return partial(IMPLEMENTATIONS[f], x, index)
             if x is np.r_ or x is np.c_:
                 return partial(IMPLEMENTATIONS[x], index)
         return partial(f, x, index)
-    if f is operator.matmul and not any(map(_is_table, args)):
+    if f is operator.matmul and not (_is_table(args[0]) or _is_table(args[1])):
         return partial(f, *args)
     function = f.__func__ if isinstance(f, MethodType) and not _is_plain_array(f.__self__) else f
     if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
@@ -111,8 +118,6 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
 def _bind_library(
     run: Run, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[], Any]:
-    if type(f) is np.ufunc and any(isinstance(x, Tracer) for x in args):  # NumPy's hook will do.
-        return partial(f, *args, **kwargs)
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
     is_method = _is_plain_array(owner)
     if f is math.fsum and args and isinstance(args[0], Iterator):

@@ -105,7 +105,9 @@ def _pass_on_writes(name: str, leaves: list[Any], before: list[Any], after: list
         else:
             changed = is_array(new) and to_host(old).tobytes() != to_host(new).tobytes()
         if changed and isinstance(leaf, Handle):
-            leaf.memory.lost = f"{name} wrote into this array, and its pullback does not cover that. Pass it a .copy()."
+            leaf.memory.lose(
+                f"{name} wrote into this array, and its pullback does not cover that. Pass it a .copy()."
+            )
         elif changed and is_array(leaf):
             leaf[...] = new
 

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.arrays.devices import Array, is_array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.arrays.pairing import labels_of
-from workbench.arrays.trees import Tree, tree_flatten, tree_is_leaf, tree_map
+from workbench.arrays.trees import Tree, tree_flatten, tree_map
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import constant
 from workbench.tracing.primitives import elementwise
@@ -46,6 +46,10 @@ class Linearized:
         )
         self._outputs, self._out_structure, _ = observe(run, tape, lambda: call(f, *given))
 
+    @property
+    def is_one_array(self) -> bool:
+        return self._out_structure.is_leaf()
+
     def result(self, numbers_only: bool = True) -> Tree:
         check = _numeric if numbers_only else lambda x: x
         values = (x.value if self.tape.owns(x) else check(x) for x in self._outputs)
@@ -54,7 +58,7 @@ class Linearized:
     def pullback(self, cotangent: Tree) -> tuple[Tree, ...]:
         cotangents = list(map(read, self._out_structure.flatten_up_to(cotangent)))
         for given, output in zip(cotangents, self._outputs, strict=True):
-            if np.shape(given) != np.shape(output):
+            if shape_of(given) != shape_of(output):
                 raise ValueError(
                     f"The cotangent has shape {np.shape(given)}, but it must have the shape of "
                     f"the result, {np.shape(output)}."
@@ -138,14 +142,15 @@ def value_and_grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) 
         linear = _linearized_at(f, argnums, args, kwargs)
         aux = linear.split_off_aux() if has_aux else None
         value = linear.result()
-        if getattr(value, "shape", ()) != () or not tree_is_leaf(value):
+        if getattr(value, "shape", ()) != () or not linear.is_one_array:
             what = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             repair = "its np.sum or np.mean, or use wb.jacobian"
             raise ValueError(
                 f"A gradient needs a function that returns one number, but this one returned {what}. "
                 f"Return {'the number alone, or pass has_aux=True' if what == 'tuple' else repair}."
             )
-        gradients = linear.pullback(np.ones_like(current(value)))
+        one = value.dtype.type(1) if isinstance(value, np.generic) else np.ones_like(current(value))
+        gradients = linear.pullback(one)
         return (value, aux) if has_aux else value, _chosen(gradients, argnums)
 
     return differentiated

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.tracing.core import Primitive, has_rule, pull
+from workbench.tracing.core import Primitive, pull, with_rules
 from workbench.tracing.inference import like
 from workbench.tracing.primitives.shapes import Mapped, fit_to
 from workbench.tracing.tracer import Tracer, known
@@ -79,7 +79,7 @@ def for_many(
     def rules(wanted: Sequence[int], *values: Array) -> list[Array]:
         def of_one(*values: Array) -> list[Array]:
             g, out, *operands = map(current, values)
-            ruled = [k for k in wanted if has_rule(primitive.rules, k)]
+            ruled = with_rules(primitive.rules, wanted)
             found = dict(
                 zip(
                     ruled,

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
-from workbench.tracing.core import Primitive, Rules, Trace, has_rule, pull
+from workbench.tracing.core import Primitive, Rules, Trace, pull, with_rules
 from workbench.tracing.lines import BLAMED, Line, current_line
 from workbench.tracing.primitives.indexing import Part, scattered
 from workbench.tracing.primitives.shapes import fit_to
@@ -42,7 +42,10 @@ class TapeTracer(Tracer):
 
     def __init__(self, tape: "Tape", value: Array) -> None:
         self.owner, self.value, self.slot = tape, value, next(tape.slots)
-        self.shape, self.dtype = getattr(value, "shape", ()), dtype_of(value)
+        try:
+            self.shape, self.dtype = value.shape, value.dtype
+        except AttributeError:
+            self.shape, self.dtype = (), dtype_of(value)
 
     def __repr__(self) -> str:
         return f"traced({self.value!r})"
@@ -69,38 +72,49 @@ class Tape(Trace):
         return x.value if self.owns(x) else x
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
-        self.was_used, snapshots = True, self.snapshots
-        owned = [k for k, x in enumerate(operands) if isinstance(x, Tracer) and x.owner is self]
-        values = list(operands)
-        for k in owned:
-            values[k] = values[k].value
-        if primitive.forward and not any(isinstance(x, Tracer) for x in values):
+        self.was_used, values, owned, is_nested = True, list(operands), [], False
+        for k, x in enumerate(operands):
+            if isinstance(x, Tracer):
+                if x.owner is self:
+                    owned.append(k)
+                    x = values[k] = x.value
+                is_nested = is_nested or isinstance(x, Tracer)
+        if primitive.forward and not is_nested:
             out, rules = primitive.forward(*values, **options)
         else:
-            out, rules = primitive(*values, **options), primitive.rules  # Outer traces see it now.
-        if not (wanted := [k for k in owned if has_rule(rules, k)]):
+            # Outer traces see it now.
+            out, rules = (
+                (primitive if is_nested else primitive.value)(*values, **options),
+                primitive.rules,
+            )
+        if not (wanted := with_rules(rules, owned)):
             return out
-        if not is_float(dtype := dtype_of(out)):
+        tracer = TapeTracer(self, out)
+        if not is_float(dtype := tracer.dtype):
             if dtype.kind in "biu":  # Whole numbers are flat wherever they have a slope at all.
                 return out
             raise Untraceable(
                 f"{primitive.name} gave {dtype}, but only real floats have gradients. Carry a complex "
                 "number's real and imaginary parts apart."
             )
-        tracer = TapeTracer(self, out)
         values.insert(0, out)
-        if snapshots.borrowed or len(owned) < len(operands):
-            for k, x in enumerate(operands, start=1):
-                if not isinstance(x, Tracer) or id(values[k]) in snapshots.borrowed:
-                    snapshots.keep(values, k)
-            if primitive.view and id(values[1]) in snapshots.borrowed:
-                snapshots.keep(vars(tracer), "value")
+        if self.snapshots.borrowed or len(owned) < len(operands):
+            self._keep(values, operands, tracer if primitive.view else None)
         line = current_line() if self._is_recorded else None
         parents = [operands[k].slot for k in wanted]
         self.steps.append(
             Step(primitive, rules, values, options, tracer.slot, wanted, parents, line)
         )
         return tracer
+
+    def _keep(self, values: list[Array], operands: Sequence[Array], view: Tracer | None) -> None:
+        """Guard a step against writes to the plain arrays that it holds."""
+        borrowed = self.snapshots.borrowed
+        for k, x in enumerate(operands, start=1):
+            if not isinstance(x, (Tracer, float, int)) or id(values[k]) in borrowed:
+                self.snapshots.keep(values, k)
+        if view is not None and id(values[1]) in borrowed:
+            self.snapshots.keep(vars(view), "value")
 
     @np.errstate(all="ignore")
     def backward(

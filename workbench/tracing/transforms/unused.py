@@ -55,7 +55,8 @@ watched = Primitive(
 
 
 def has_nan(x: Array) -> bool:
-    return bool(np.size(x)) and bool(np.isnan(np.min(x)))
+    least = x.min() if getattr(x, "size", 0) else 0
+    return bool(least != least)
 
 
 def marks(x: Array) -> Array:

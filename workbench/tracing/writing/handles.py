@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.arrays.devices import Array, is_array
-from workbench.arrays.dtypes import dtype_of
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import as_operand
@@ -40,16 +39,15 @@ class Writable(Trace):
         self.number, self.alive = math.inf, True
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
-        first, others = operands[0], [current(x) for x in operands[1:]]
-        if isinstance(first, Handle) and (primitive.view or primitive is gather):
-            recipe = Recipe(first, primitive, others, options)
+        if (primitive.view or primitive is gather) and isinstance(first := operands[0], Handle):
+            recipe = Recipe(first, primitive, [current(x) for x in operands[1:]], options)
             if primitive.view and (view := first._view(recipe)) is not None:
                 return view
             # To read a few entries, do not put the whole array together.
             if first.memory.pieces and not isinstance(places := recipe(first.places()), Tracer):
                 first.memory.check()
                 return exposed(first.memory.read(places), in_c_order=np.ndim(places) < 2)
-        result = primitive(current(first), *others, **options)
+        result = primitive(*[x.value if isinstance(x, Handle) else x for x in operands], **options)
         if not isinstance(result, Tracer):
             return _own(result) if primitive.view else result
         return Handle(Memory(result, _in_c_order(result, primitive, operands)))
@@ -72,8 +70,7 @@ class Handle(Tracer):
 
     def __init__(self, memory: Memory, like: Any = None) -> None:
         self.memory = memory
-        self.shape = shape_of(memory.value if like is None else like)
-        self.dtype = dtype_of(memory.value)
+        self.shape, self.dtype = (memory.value if like is None else like).shape, memory.value.dtype
 
     @classmethod
     def at(cls, memory: Memory, places: np.ndarray) -> "Handle":
@@ -85,9 +82,10 @@ class Handle(Tracer):
     @property
     def value(self) -> Array:  # type: ignore[override]
         memory = self.memory
-        memory.check()
+        if memory.is_in_doubt:
+            memory.check()
         if not self.is_view:
-            return memory.whole()
+            return memory.whole() if memory.pieces else memory.value
         if self._version != memory.version:
             if memory.has_sizes and (memory.pieces or not self.recipe or self.recipe.base.is_view):
                 self._value = memory.read(self.places())
@@ -201,6 +199,19 @@ class Handle(Tracer):
 _UNLABELLED = frozenset({Handle, np.ndarray, float, int, np.float64})
 
 
+def _operator(ufunc: np.ufunc, name: str, is_reflected: bool) -> Callable[[Handle, Any], Array]:
+    """The same as the inherited one, without the trip through NumPy."""
+    inherited = getattr(Tracer, name)
+
+    def operate(self: Handle, other: Any) -> Array:
+        if type(self) is not Handle or type(other) not in _UNLABELLED:
+            return inherited(self, other)
+        ours = IMPLEMENTATIONS[ufunc]
+        return ours(other, self) if is_reflected else ours(self, other)
+
+    return operate
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[[Handle, Any], Array]:
     def update(self: Handle, other: Any) -> Array:
         result = ufunc(self, other)
@@ -210,13 +221,15 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Handle, Any], Array]:
     return update
 
 
-_UPDATES = {
+_OPERATORS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power,
     "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
 }  # fmt: skip
-for _name, _ufunc in _UPDATES.items():
+for _name, _ufunc in _OPERATORS.items():
     setattr(Handle, f"__i{_name}__", _in_place(_ufunc))
+    setattr(Handle, f"__{_name}__", _operator(_ufunc, f"__{_name}__", False))
+    setattr(Handle, f"__r{_name}__", _operator(_ufunc, f"__r{_name}__", True))
 
 
 class Flat:

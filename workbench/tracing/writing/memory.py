@@ -36,7 +36,8 @@ class Memory:
     """What an array and its views share."""
 
     version = 0  # The number of writes.
-    lost = ""  # Why the contents are no longer known, if they are not.
+    is_in_doubt = False  # Whether it may have been lost.
+    _lost = ""  # Why the contents are no longer known, if they are not.
     _numbers: Any = None
     # Once there are pieces: for each entry, the piece that holds it and its place in that piece.
     _holder: Any = None
@@ -63,17 +64,21 @@ class Memory:
             self._numbers = entry_numbers(self.value)
         return self._numbers
 
+    def lose(self, reason: str) -> None:
+        self.is_in_doubt, self._lost = True, reason
+
     def twin_of(self, other: "Memory") -> None:
+        self.is_in_doubt = other.is_in_doubt = True
         self._twins = other._twins = other._twins or [other._twins_seen]
         self._twins_seen = other._twins_seen
 
     @property
     def is_lost(self) -> bool:
-        return bool(self.lost or (self._twins and self._twins[0] != self._twins_seen))
+        return bool(self._lost or (self._twins and self._twins[0] != self._twins_seen))
 
     def check(self) -> None:
-        if (self.lost or self._twins) and self.is_lost:
-            raise RuntimeError(self.lost or UNSURE_OF_VIEW)
+        if self.is_lost:
+            raise RuntimeError(self._lost or UNSURE_OF_VIEW)
 
     def whole(self) -> Array:
         if self.pieces:
