@@ -5,7 +5,18 @@ from importlib.metadata import distributions
 
 from workbench.arrays.threads import thread_count
 
-SUITES = ("ops", "autodiff", "checker", "privacy", "tables", "paint", "classroom", "startup", "gpu")
+SUITES = (
+    "ops",
+    "autodiff",
+    "programs",
+    "checker",
+    "privacy",
+    "tables",
+    "paint",
+    "classroom",
+    "startup",
+    "gpu",
+)
 PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax", "autograd")
 
 
