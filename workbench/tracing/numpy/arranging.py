@@ -1,6 +1,6 @@
 """The same entries in another shape or order. Most of these give views, as NumPy's do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,3 +82,52 @@ def _moveaxis(a: Like, source: Any, destination: Any) -> Array:
 def _flip(m: Like, axis: Any = None) -> Array:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+@implements(np.fliplr, view=True)
+def _fliplr(m: Like) -> Array:
+    return _flip(m, 1)
+
+
+@implements(np.flipud, view=True)
+def _flipud(m: Like) -> Array:
+    return _flip(m, 0)
+
+
+@implements(np.rot90, view=True)
+def _rot90(m: Like, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    first, second = normalize_axis_tuple(tuple(axes), m.ndim)
+    for _ in range(k % 4):
+        m = _swapaxes(_flip(m, second), first, second)
+    return m[...]
+
+
+@implements(np.rollaxis, view=True)
+def _rollaxis(a: Like, axis: int, start: int = 0) -> Array:
+    return transpose(a, axes=np.rollaxis(np.empty(range(a.ndim)), axis, start).shape)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, view=True)
+def _matrix_transpose(x: Like) -> Array:
+    return _swapaxes(x, -1, -2)
+
+
+def _at_least(*new_axes: tuple[int, ...]) -> Callable[..., Any]:
+    """``new_axes`` are those that an array gains if it has no axis, one axis, and so on."""
+
+    def at_least(*arys: Like) -> Any:
+        found = [_expand_dims(x, new_axes[x.ndim]) if x.ndim < len(new_axes) else x for x in arys]
+        return found[0] if len(found) == 1 else tuple(found)
+
+    return at_least
+
+
+implements(np.atleast_1d, view=True)(_at_least((0,)))
+implements(np.atleast_2d, view=True)(_at_least((0, 1), (0,)))
+implements(np.atleast_3d, view=True)(_at_least((0, 1, 2), (0, 2), (2,)))
+
+
+@implements(np.broadcast_arrays, view=True)
+def _broadcast_arrays(*args: Like, subok: bool = False) -> tuple[Array, ...]:
+    shape = np.broadcast_shapes(*(known(x.shape) for x in args))
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in args)
