@@ -101,11 +101,10 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         return partial(dispatch, f, args, kwargs)
     if f is operator.getitem:
         x, index = args
-        if type(x) not in _INERT and type(index) is not int and holds(index):
-            if _is_plain_array(x):
-                return partial(IMPLEMENTATIONS[f], x, index)
-            if x is np.r_ or x is np.c_:
-                return partial(IMPLEMENTATIONS[x], index)
+        if type(x) not in _INERT and type(index) is not int and holds(index) and _is_plain_array(x):
+            return partial(IMPLEMENTATIONS[f], x, index)
+        if (x is np.r_ or x is np.c_) and holds(list(map(_ends, np.index_exp[index]))):
+            return partial(IMPLEMENTATIONS[x], index)
         return partial(f, x, index)
     if f is operator.matmul and not (_is_table(args[0]) or _is_table(args[1])):
         return partial(f, *args)
@@ -113,6 +112,10 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
     if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
         return partial(f, *args, **kwargs)
     return _bind_library(run, f, args, kwargs)
+
+
+def _ends(item: Any) -> Any:
+    return (item.start, item.stop, item.step) if isinstance(item, slice) else item
 
 
 def _bind_library(
