@@ -41,7 +41,7 @@ def inner(x, scale):
 
 ROWS = {
     "prod": (lambda x: joined(x.prod(), np.prod(x, (0, 2), keepdims=True), x.prod(1)), T),
-    "cumprod": (lambda x: joined(x.cumprod(), np.cumprod(x, 0)), M),
+    "cumprod": (lambda x: joined(x.cumprod(), np.cumprod(x, 0)).reshape(2, x.size), M),
     "cumulative": (
         lambda x: (
             joined(np.cumulative_sum(x, axis=1, include_initial=True), x.cumsum(dtype=x.dtype)) ** 2
@@ -62,7 +62,7 @@ ROWS = {
         lambda x: joined(
             np.var(x, 1, correction=1, where=chosen(x)),
             np.std(x, 0, x.dtype, mean=x[:1] / 4),
-            np.ptp(x, 1) * np.count_nonzero(x, 1).astype(x.dtype),
+            np.ptp(x, 1) * (np.count_nonzero(x, 1) == 3),
         ),
         M,
     ),
@@ -226,7 +226,6 @@ ROWS = {
 NEEDS_SIZES = {
     *(
         "cov",
-        "corrcoef",
         "pad with copies",
         "splits",
         "insert and delete",

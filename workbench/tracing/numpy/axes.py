@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from workbench.arrays.devices import Array
+from workbench.tracing.primitives.indexing import ARRAY, gather
 from workbench.tracing.primitives.reductions import Axis, axes_of
 from workbench.tracing.tracer import known
 
@@ -14,6 +15,11 @@ from workbench.tracing.tracer import known
 def cut(x: Array, axis: int, start: Any = None, stop: Any = None, step: Any = None) -> Array:
     """``x[start:stop:step]`` along this axis."""
     return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (slice(start, stop, step),)]
+
+
+def picked(x: Array, axis: int, index: Any) -> Array:
+    """``x[index]`` along this axis. Unlike with NumPy's own, the index alone may be traced."""
+    return gather(x, index, pattern=(*(slice(None),) * normalize_axis_index(axis, x.ndim), ARRAY))
 
 
 def length(x: Array, axis: int) -> int:

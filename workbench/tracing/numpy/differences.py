@@ -111,7 +111,9 @@ def _simpson(y: Like, x: Like = None, *, dx: Operand = 1.0, axis: int = -1) -> A
     """The area under a parabola for each pair of intervals. One left over gets the last parabola."""
     if (count := length(y, axis)) < 3:
         return _trapezoid(y, x, dx, axis)
-    h = np.ones_like(cut(y, axis, 1), float_dtype(y.dtype)) * _widths(y, x, dx, axis)
+    # SciPy keeps a narrow dtype only for even spacing with no interval left over.
+    dtype = float_dtype(y.dtype) if x is None and count % 2 else np.dtype(np.float64)
+    h = np.ones_like(cut(y, axis, 1), dtype) * _widths(y, x, dx, axis)
     y, h = np.moveaxis(y, axis, -1), np.moveaxis(h, axis, -1)
     a, b = h[..., :-1:2], h[..., 1::2]
     heights = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.tracing.numpy.axes import length
+from workbench.tracing.numpy.axes import length, picked
 from workbench.tracing.numpy.repeating import plain
 from workbench.tracing.operands import Like, constant, implements
 from workbench.tracing.primitives.shapes import broadcast_like
@@ -63,7 +63,7 @@ def _pad(
             continue
         if mode in _COPYING:
             sources = np.pad(np.arange(length(x, axis)), (before, after), mode)
-            x = np.take(x, constant(sources, x), axis)
+            x = picked(x, axis, sources)
             continue
         first, last = values[axis]
         if mode in _STATISTICS:

@@ -8,16 +8,12 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import like
-from workbench.tracing.numpy.axes import length, with_axis
+from workbench.tracing.numpy.axes import length, picked, with_axis
 from workbench.tracing.operands import Like, as_operand, constant, implements
-from workbench.tracing.primitives.indexing import ARRAY, argsort, gather, gather_along
+from workbench.tracing.primitives.indexing import argsort, gather_along
 from workbench.tracing.primitives.shapes import batch_along, broadcast_like
 from workbench.tracing.source.calling import call
 from workbench.tracing.tracer import known
-
-
-def _at(x: Array, index: Array, axis: int) -> Array:
-    return gather(x, index, pattern=(*(slice(None),) * axis, ARRAY))
 
 
 def _brought_inside(indices: Array, size: int, mode: str) -> Array:
@@ -29,9 +25,9 @@ def _brought_inside(indices: Array, size: int, mode: str) -> Array:
 @implements(np.take)
 def _take(a: Like, indices: Like, axis: int | None = None, *, mode: str = "raise") -> Array:
     (a, axis), indices = with_axis(a, axis), indices.astype(np.intp, copy=False)
-    return _at(
-        a, indices if mode == "raise" else _brought_inside(indices, length(a, axis), mode), axis
-    )
+    if mode != "raise":
+        indices = _brought_inside(indices, length(a, axis), mode)
+    return picked(a, axis, indices)
 
 
 @implements(np.take_along_axis)
@@ -55,7 +51,7 @@ def _choose(a: Like, choices: Any, *, mode: str = "raise") -> Array:
 @implements(np.compress)
 def _compress(condition: Like, a: Like, axis: int | None = None) -> Array:
     a, axis = with_axis(a, axis)
-    return _at(a, np.flatnonzero(condition), axis)
+    return picked(a, axis, np.flatnonzero(condition))
 
 
 @implements(np.extract)

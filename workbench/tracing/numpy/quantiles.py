@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.arrays.dtypes import float_dtype, is_float, widen
+from workbench.arrays.dtypes import dtype_of, float_dtype, is_float, widen
 from workbench.tracing.numpy.axes import in_lines, with_kept_axes
 from workbench.tracing.operands import Like, Operand, constant, implements
 from workbench.tracing.primitives.indexing import gather_along
@@ -93,7 +93,10 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Array]:
             (plain >= 0) & (plain <= whole)
         ):
             raise ValueError(f"q must be from 0 to {whole}.")
-        dtype = np.result_type(float_dtype(a.dtype), getattr(q := q / whole, "dtype", q))
+        if method == "linear" and whole == 1 and dtype_of(q).kind in "iu":
+            method = "lower"  # Only the ends are whole, and NumPy does not interpolate there.
+        q = q / whole
+        dtype = np.result_type(float_dtype(a.dtype), q)
         entries = _Sorted(a, axis, skips_nan)
         q = constant(q, a)[(..., *(None,) * entries.count.ndim)]
         if method in _AT_AN_ENTRY:

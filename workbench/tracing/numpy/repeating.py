@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array, to_host
-from workbench.tracing.numpy.axes import cut, length, with_axis
+from workbench.tracing.numpy.axes import cut, length, picked, with_axis
 from workbench.tracing.operands import Like, constant, implements
-from workbench.tracing.primitives.indexing import ARRAY, gather
 from workbench.tracing.primitives.reductions import Axis, axes_of
 from workbench.tracing.primitives.shapes import indices_along
 from workbench.tracing.tracer import Tracer, known
@@ -38,7 +37,7 @@ def rearranged(function: Callable[..., Any], *arrays: Array) -> Array:
     ]
     zero = constant(np.zeros(1, arrays[0].dtype), arrays[0])
     entries = np.concatenate([zero, *map(np.ravel, arrays)])
-    return gather(entries, function(*numbers).astype(np.intp), pattern=(ARRAY,))
+    return picked(entries, 0, function(*numbers).astype(np.intp))
 
 
 @implements(np.tile)
@@ -56,7 +55,7 @@ def _tile(A: Like, reps: Any) -> Array:
 def _repeat(a: Like, repeats: Any, axis: int | None = None) -> Array:
     (a, axis), repeats = with_axis(a, axis), plain(repeats)
     if np.ndim(repeats) or None in a.shape:
-        return np.take(a, constant(np.repeat(np.arange(length(a, axis)), repeats), a), axis)
+        return picked(a, axis, np.repeat(np.arange(length(a, axis)), repeats))
     # The gradient of a broadcast is a sum, which is faster than a scatter.
     before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, int(repeats), *after))
@@ -71,7 +70,7 @@ def _resize(a: Like, new_shape: Any) -> Array:
 @implements(np.delete)
 def _delete(arr: Like, obj: Any, axis: int | None = None) -> Array:
     arr, axis = with_axis(arr, axis)
-    return np.take(arr, constant(np.delete(np.arange(length(arr, axis)), plain(obj)), arr), axis)
+    return picked(arr, axis, np.delete(np.arange(length(arr, axis)), plain(obj)))
 
 
 @implements(np.insert)
@@ -88,7 +87,7 @@ def _roll(a: Like, shift: Any, axis: Axis = None) -> Array:
     for which, k in np.broadcast(np.arange(len(shifts)), axis):
         steps, size = shifts[which], max(length(a, k), 1)
         if isinstance(steps, Tracer):
-            a = np.take(a, (indices_along(a, k) - steps) % size, k)
+            a = picked(a, k, (indices_along(a, k) - steps) % size)
         else:
             start = -int(steps) % size
             a = np.concatenate([cut(a, k, start), cut(a, k, 0, start)], k)

@@ -8,9 +8,10 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import agreed
+from workbench.tracing.numpy.axes import picked
 from workbench.tracing.numpy.repeating import plain
 from workbench.tracing.operands import Like, constant, implements
-from workbench.tracing.primitives.indexing import ARRAY, gather, scatter
+from workbench.tracing.primitives.indexing import ARRAY, scatter
 from workbench.tracing.primitives.shapes import Mapped, broadcast_like, indices_along, padded
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, known
 
@@ -21,7 +22,7 @@ def _nonzero(a: Like) -> tuple[Array, ...]:
         raise ValueError("np.nonzero needs an array with an axis. Use np.atleast_1d first.")
     mask = a != 0
     grids = (indices_along(a, k)[(..., *(None,) * (a.ndim - 1 - k))] for k in range(a.ndim))
-    return tuple(gather(broadcast_like(grid, mask), mask, pattern=(ARRAY,)) for grid in grids)
+    return tuple(picked(broadcast_like(grid, mask), 0, mask) for grid in grids)
 
 
 @implements(np.flatnonzero)
@@ -64,7 +65,7 @@ searchsorted = Primitive(
 def _searchsorted(a: Like, v: Like, side: str = "left", sorter: Like = None) -> Array:
     if side not in ("left", "right") or a.ndim != 1:
         raise ValueError("np.searchsorted takes a sorted vector, and the side 'left' or 'right'.")
-    return searchsorted(a if sorter is None else np.take(a, sorter), v, side=side)
+    return searchsorted(a if sorter is None else picked(a, 0, sorter), v, side=side)
 
 
 @implements(np.digitize)

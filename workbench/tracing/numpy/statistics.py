@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import float_dtype, widen
 from workbench.tracing.core import Primitive
+from workbench.tracing.inference import agreed
 from workbench.tracing.numpy.axes import cut, with_axis
 from workbench.tracing.numpy.multiplying import cumprod, product
 from workbench.tracing.operands import Like, Operand, constant, implements
@@ -204,6 +205,8 @@ def _average(
         if axis is None:
             raise TypeError("Weights of another shape than the array's need an axis.")
         axes = normalize_axis_tuple(axis, a.ndim)
+        for k, size in zip(axes, weights.shape, strict=False):
+            agreed([a.shape[k], size], "The numbers of entries and of weights")
         others = tuple(k for k in range(a.ndim) if k not in axes)
         weights = np.expand_dims(np.transpose(weights, np.argsort(axes).tolist()), others)
     dtype = np.result_type(float_dtype(a.dtype), weights.dtype)
