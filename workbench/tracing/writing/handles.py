@@ -16,6 +16,7 @@ from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import as_operand
 from workbench.tracing.primitives.indexing import gather
+from workbench.tracing.primitives.shapes import ravel
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch, innermost, known
 from workbench.tracing.writing.memory import Memory
 
@@ -120,7 +121,7 @@ class Handle(Tracer):
         if is_view is False:
             return None
         if is_view is None:
-            twin = Memory(recipe(self.value), in_c_order=False)
+            twin = Memory(recipe(self.value), in_c_order=recipe.primitive is ravel)
             twin.twin_of(memory)
             return Handle(twin)
         is_lazy = bool(memory.pieces)
