@@ -179,6 +179,7 @@ OPTIONS = {
         as_strided(x, (4, 6)),
         as_strided(x[1, ::-1], (2, 3), (0, -x.strides[1])),
         np.array(x.T[::2].strides),
+        np.array(np.ascontiguousarray(x.T * 2).strides),
     ],
     "picking": lambda x: [
         np.choose([0, 5, -1, 1], x, mode="wrap"),
