@@ -5,6 +5,7 @@ polynomials and sines, so a complex step through plain NumPy gives their derivat
 """
 
 import importlib.util
+import re
 import warnings
 
 import numpy as np

@@ -84,7 +84,13 @@ def with_everything(w, scale=2.0, *more, shift: float = 1.0, **named):
     rows = {k: np.array([w[k], scale]) for k in range(2)}
     first, *rest = (row for row in rows.values())
     with managed(w) as swapped:
-        return total + first @ rest[0] + (kept := swapped)[0] * kept[1] + shift + len(f"{w[0]:.1f}")
+        return (
+            total
+            + first @ rest[0]
+            + (kept := swapped)[0] * kept[1]
+            + shift
+            + len(f"{w[0]:.1f}" + "%.1f" % w[1])  # noqa: UP031
+        )
 
 
 REACHED = {
@@ -114,6 +120,18 @@ def test_the_users_code_is_reached_however_it_is_called(name):
     f, w = REACHED[name], np.array([0.5, 1.5])
     np.testing.assert_allclose(wb.vjp(f, w)[0], f(w), rtol=1e-14)
     assert wb.check_gradient(f, w, order=2).verdict == "right"
+
+
+def test_pythons_max_and_min_need_no_values():
+    def f(w):
+        return max(0, w[0], 1 - w[1]) + min(w)
+
+    for gradient in (
+        wb.grad(f),
+        wb.function(wb.grad(f)),
+        lambda w: wb.vmap(wb.grad(f))(w[None])[0],
+    ):
+        assert gradient(np.array([3.0, 2.0])).tolist() == [1, 1]
 
 
 def test_side_effects_happen_once_and_the_function_is_left_as_it_was():

@@ -168,7 +168,7 @@ def test_a_dataclass_is_a_tree_whose_settings_are_carried_along():
     assert wb.optim.apply_updates(layer, gradient).scale == -2
     traced = wb.function(Layer.loss)
     assert [traced(dataclasses.replace(layer, power=n)) for n in (1, 2)] == [-9, -15]
-    with pytest.raises(ValueError, match="Write 3.0"):
+    with pytest.raises(ValueError, match=r"Write 3\.0"):
         wb.grad(Layer.loss)(Layer(np.ones(2), 3))
 
 

@@ -232,6 +232,16 @@ def test_a_large_buffer_may_be_reused_on_any_device(device):
     assert device.run(wb.grad(f), np.ones(LARGE), np.ones(LARGE))[4:6].tolist() == [2, 1]
 
 
+def test_a_small_buffer_may_be_reused_under_a_large_view():
+    def f(w):
+        row = np.ones(2)
+        total = np.sum(np.broadcast_to(row, (LARGE, 2)) @ w)
+        row[0] = 5
+        return total
+
+    assert wb.grad(f)(np.ones(2)).tolist() == [LARGE, LARGE]
+
+
 def test_a_large_table_is_copied_only_if_something_might_write_to_it():
     X = np.ones((LARGE, 2))
     linear = Linearized(lambda w: np.mean(np.tanh(X @ w)), [np.ones(2)])

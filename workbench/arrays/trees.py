@@ -37,7 +37,8 @@ def _take_apart(instance: Any) -> tuple[list[Any], Any, list[str]]:
 
 def _put_together(kind: type, parts: Any, children: Any) -> Any:
     """Without ``__init__``, whose checks would refuse a gradient, such as a negative scale."""
-    (names, settings), instance = parts, object.__new__(kind)
+    names, settings = parts
+    instance: Any = object.__new__(kind)
     for name, value in (*zip(names, children, strict=True), *settings):
         object.__setattr__(instance, name, value)
     return instance

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.arrays.devices import is_array, to_host
 from workbench.tracing.graph import Graph
 from workbench.tracing.lines import author_of_class
-from workbench.tracing.source.hooks import GENERATORS
+from workbench.tracing.source.binding import GENERATORS
 from workbench.tracing.tracer import Tracer
 
 
@@ -62,7 +62,7 @@ class Drawn(str):
 
 def global_draws() -> tuple[Any, ...]:
     """The state of NumPy's and Python's own generators."""
-    return _drawn(np.random.get_bit_generator()), random.getstate()
+    return _drawn(np.random.rand.__self__), random.getstate()
 
 
 def _drawn(generator: Any) -> Drawn:
@@ -119,7 +119,7 @@ def state_of(objects: dict[str, Any]) -> dict[str, Any]:
             state[path] = (
                 x.shape,
                 array.dtype,
-                zlib.crc32(array.tobytes() if array.dtype.hasobject else array.view(np.uint8)),
+                zlib.crc32(array.tobytes()),
             )
         elif isinstance(x, GENERATORS):
             state[path] = _drawn(x)

@@ -18,12 +18,12 @@ from workbench.tracing.lines import BLAMED, Line, current_line
 from workbench.tracing.operands import Holder, holds
 from workbench.tracing.primitives.shapes import full_like
 from workbench.tracing.refusals import Untraceable
-from workbench.tracing.runs import RECORDING
+from workbench.tracing.runs import RECORDING, RUN
 from workbench.tracing.source.calling import observe, running
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.unused import cleared, has_nan, watched
 from workbench.tracing.writing.assignment import assign
-from workbench.tracing.writing.handles import exposed, read
+from workbench.tracing.writing.handles import Handle, exposed, read
 
 # Those of all threads.
 RECORDERS: set["Recorder"] = set()
@@ -224,17 +224,23 @@ def _without_guards(careful: Program) -> tuple[Program, frozenset[int]]:
 
 
 def _write_back(argument: Array, value: Array, others: Sequence[Array]) -> None:
-    if isinstance(argument, np.ndarray) and not isinstance(value, Tracer):
-        if any(isinstance(x, np.ndarray) and np.shares_memory(argument, x) for x in others):
-            raise ValueError(
-                "The function writes into an argument that shares memory with another, and its graph "
-                "takes them to be apart. Pass a .copy() of one."
-            )
-    if is_array(argument) and not isinstance(value, Tracer) and RECORDING.get() is None:
-        running().snapshots.recall()
-        argument[...] = value
-    else:
+    if any(_overlap(argument, x) for x in others):
+        raise ValueError(
+            "The function writes into an argument that shares memory with another, and its graph "
+            "takes them to be apart. Pass a .copy() of one."
+        )
+    if RUN.get():
         assign(argument, ..., value)
+    else:
+        argument[...] = value
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    if isinstance(a, Handle) and isinstance(b, Handle) and a.memory is b.memory:
+        return not a.memory.has_sizes or bool(np.isin(a.places(), b.places()).any())
+    return a is b or (
+        isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
+    )
 
 
 def _returned(x: Any) -> Any:

@@ -20,8 +20,8 @@ MASKED = (
 WITHOUT_SOURCE = (
     "The workbench could not read this function's source, so only NumPy's own hooks work in it. "
     "Define it in a file or a notebook cell, and reload a file that has changed. Or write "
-    "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), np.take(plain, i) for "
-    "plain[i], np.exp for math.exp, and np.zeros_like(x) for an array to fill."
+    "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), "
+    "np.exp for math.exp, and np.zeros_like(x) for an array to fill."
 )
 
 

@@ -1,4 +1,4 @@
-"""Cross entropy where there are no values: its shapes, its batches, and the reference as a formula for ONNX."""
+"""Cross entropy where there are no values: its shapes, its batches, and a formula for ONNX."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

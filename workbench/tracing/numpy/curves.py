@@ -6,11 +6,11 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import float_dtype
-from workbench.tracing.core import Primitive
-from workbench.tracing.inference import agreed, shape_of
+from workbench.tracing.inference import agreed
+from workbench.tracing.numpy.searching import searchsorted
 from workbench.tracing.operands import Like, Operand, implements
 from workbench.tracing.primitives.indexing import ARRAY, gather
-from workbench.tracing.primitives.shapes import Mapped, indices_along, padded
+from workbench.tracing.primitives.shapes import indices_along
 
 
 def horner(coefficients: Iterable[Array], x: Array) -> Array:
@@ -30,25 +30,6 @@ def _polyval(p: Like, x: Like) -> Array:
 def _polyval_rising(x: Like, c: Like, tensor: bool = True) -> Array:
     c = (c if c.ndim else c[None]).astype(float_dtype(c.dtype))
     return horner(c[::-1][(..., *[None] * x.ndim)] if tensor else c[::-1], x)
-
-
-def _count_up_to(x: Array, knots: Array) -> Array:
-    return np.sum(knots <= x[..., None], axis=-1)
-
-
-def _knots_passed_batch(primitive: Primitive, mapped: Mapped, x: Array, knots: Array) -> Array:
-    if not mapped[1]:
-        return primitive(x, knots)
-    return _count_up_to(x, padded(knots, x.ndim + 1 - mapped[0]))
-
-
-_knots_passed = Primitive(
-    "knots_passed",
-    lambda x, knots: np.searchsorted(knots, x, side="right"),
-    lambda x, knots: (shape_of(x), np.dtype(np.intp)),
-    batch=_knots_passed_batch,
-    formula=_count_up_to,
-)
 
 
 def _at(x: Array, indices: Array) -> Array:
@@ -74,7 +55,7 @@ def _interp(
         x, xp, fp = x % period, _at(xp, order) % period, _at(fp, order)
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = np.concatenate([fp[-1:], fp, fp[:1]])
-    knot = np.maximum(_knots_passed(x, xp) - 1, 0)
+    knot = np.maximum(searchsorted(xp, x, side="right") - 1, 0)
     end = np.minimum(knot + 1, indices_along(xp, 0)[-1])
     start = np.maximum(end - 1, 0)
     x0, y0, x1, y1 = (_at(array, k) for k in (knot, end) for array in (xp, fp))

@@ -80,3 +80,19 @@ _fsum = reduction("fsum", _exact_sum, *total.rules)  # type: ignore[misc]
 def _sum_exactly(seq: Iterable[Any]) -> Array:
     terms = seq if isinstance(seq, Tracer) and seq.ndim == 1 else np.stack(_numbers(seq))
     return _fsum(terms.astype(float), axis=0, keepdims=False)
+
+
+def _extreme(builtin: Callable[..., Any], ufunc: np.ufunc) -> None:
+    @implements(builtin, view=True)
+    def choose(*given: Any, **options: Any) -> Any:
+        """Python's own compares values. Where they are not known, NumPy's function chooses instead."""
+        items = given if len(given) > 1 else list(given[0])
+        plain = [innermost(x) for x in items]
+        are_numbers = all(isinstance(x, Tracer | float | int) and np.shape(x) == () for x in items)
+        if are_numbers and not options and any(isinstance(x, Tracer) or np.ndim(x) for x in plain):
+            return functools.reduce(ufunc, items)
+        return builtin(items, **options)
+
+
+_extreme(max, np.maximum)
+_extreme(min, np.minimum)

@@ -61,7 +61,8 @@ def reduction(name: str, value: Callable[..., Array], *rules: Rule, **fields: An
         shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
         return tuple(shape), dtype
 
-    return Primitive(name, value, infer, rules, **{"batch": _batch, "uses": _whole_lines} | fields)
+    fields = {"batch": _batch, "uses": _whole_lines} | fields
+    return Primitive(name, value, infer, rules, **fields)
 
 
 def _mean_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -81,7 +82,7 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) ->
 
 def _norm(x: Array, axis: Axis, keepdims: bool) -> Array:
     if axis is None:
-        return np.linalg.norm(x, keepdims=keepdims)
+        return np.linalg.norm(x, None, None, keepdims)
     return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
 
 

@@ -224,7 +224,7 @@ reshape = _reshaping(
 )
 # The same but for its memory: ravel copies a strided array, of which reshape would give a view.
 ravel = replace(reshape, value=lambda x, shape: np.ravel(x))
-reshape_like = _reshaping(
+reshape_like: Primitive = _reshaping(
     "reshape_like",
     lambda x, like: np.reshape(x, shape_of(like)),
     like(1),

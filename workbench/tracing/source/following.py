@@ -6,7 +6,7 @@ however they are called. Outside a run the hooks do nothing, so other threads no
 
 import functools
 import threading
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from workbench.tracing.lines import author_of, is_rewritten
@@ -22,7 +22,7 @@ _SWAPPED: dict[FunctionType, tuple[CodeType, int]] = {}
 _CACHE: dict[int, tuple[CodeType, Rewritten | None]] = {}
 
 
-def follow(run: Run, function: FunctionType, hooks: ModuleType) -> None:
+def follow(run: Run, function: FunctionType) -> None:
     # The methods that a dataclass generates have no source, and only set and compare its fields.
     is_generated = "__create_fn__" in function.__code__.co_qualname
     if is_generated or author_of(function.__code__.co_filename) != "user":
@@ -35,7 +35,7 @@ def follow(run: Run, function: FunctionType, hooks: ModuleType) -> None:
         if (found := _CACHE.get(id(own))) is None:
             if len(_CACHE) >= MOST_CODE:
                 del _CACHE[next(iter(_CACHE))]
-            found = _CACHE[id(own)] = own, rewritten(own, function.__globals__, hooks)
+            found = _CACHE[id(own)] = own, rewritten(own, function.__globals__)
         if (new := found[1]) is None:
             run.blind = True
             run.snapshots.recall()

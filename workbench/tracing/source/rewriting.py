@@ -18,14 +18,15 @@ import __future__
 import ast
 import copy
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, NamedTuple
 
-# Python has no syntax for a module as a constant, so this text is compiled and then replaced.
-_HOOKS = "<the workbench's hooks>"
+# Python has no syntax for a module as a constant, so its name is compiled and then replaced.
+_HOOKS = "workbench.tracing.source.hooks"
 _UPDATES = {
     ast.Add: "iadd", ast.Sub: "isub", ast.Mult: "imul", ast.Div: "itruediv", ast.Pow: "ipow",
     ast.FloorDiv: "ifloordiv", ast.Mod: "imod", ast.MatMult: "imatmul", ast.BitAnd: "iand",
@@ -65,7 +66,7 @@ class Rewriter(ast.NodeTransformer):
         # A pattern must stay as it is written, and so must an annotation, which may be kept as text.
         if isinstance(node, ast.pattern | ast.arg):
             return node
-        field = {ast.AnnAssign: "annotation", ast.FunctionDef: "returns"}.get(type(node))  # type: ignore[arg-type]
+        field = {ast.AnnAssign: "annotation", ast.FunctionDef: "returns"}.get(type(node))
         if field is None:
             return ast.copy_location(super().visit(node), node)
         kept = getattr(node, field)
@@ -99,6 +100,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node.op, ast.Mod) and isinstance(getattr(node.left, "value", None), str):
+            node.right = _hook("shown", node.right)
         is_product = isinstance(node.op, ast.MatMult)
         return _called(node, _operator("matmul"), node.left, node.right) if is_product else node
 
@@ -117,13 +120,13 @@ class Rewriter(ast.NodeTransformer):
     visit_Nonlocal = visit_Global
 
 
-def rewritten(code: CodeType, namespace: dict[str, Any], hooks: ModuleType) -> Rewritten | None:
+def rewritten(code: CodeType, namespace: dict[str, Any]) -> Rewritten | None:
     """None if there is no source, or if the source on disk is no longer that of this code."""
     source = "".join(linecache.getlines(code.co_filename, namespace))
     flags = code.co_flags & __future__.annotations.compiler_flag
     try:
         pairs, attributes, outer_names = _versions(
-            source, code.co_filename, code.co_firstlineno, flags, hooks
+            source, code.co_filename, code.co_firstlineno, flags
         )
     except SyntaxError:
         return None
@@ -148,7 +151,7 @@ def _parsed(source: str) -> ast.Module:
 
 @lru_cache(maxsize=1024)
 def _versions(
-    source: str, file: str, line: int, flags: int, hooks: ModuleType
+    source: str, file: str, line: int, flags: int
 ) -> tuple[list[tuple[CodeType, CodeType]], frozenset[tuple[int, str]], frozenset[str]]:
     """Each piece of code in the statements at a line, beside its rewritten version.
 
@@ -162,11 +165,11 @@ def _versions(
         )
 
     # Python gave these warnings when it first compiled the source.
-    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+    with warnings.catch_warnings(action="ignore"):
         body = _parsed(source).body
         here = [node for node in body if _first_line(node) <= line <= (node.end_lineno or 0)]
         rewriter = Rewriter()
-        new = _with_hooks(compiled([rewriter.visit(copy.deepcopy(node)) for node in here]), hooks)
+        new = _with_hooks(compiled([rewriter.visit(copy.deepcopy(node)) for node in here]))
         # A notebook compiles each statement alone. In a file, what is imported changes the bytecode.
         imports = [node for node in body if node not in here and _imports(node)]
         olds = compiled(here), compiled([*here, *filter(_is_not_future, imports)])
@@ -194,7 +197,7 @@ def _all_code(code: CodeType) -> Iterator[CodeType]:
             yield from _all_code(constant)
 
 
-def _with_hooks(code: CodeType, hooks: ModuleType) -> CodeType:
-    constants = [_with_hooks(c, hooks) if isinstance(c, CodeType) else c for c in code.co_consts]
-    marked = [hooks if type(c) is str and c == _HOOKS else c for c in constants]
+def _with_hooks(code: CodeType) -> CodeType:
+    constants = [_with_hooks(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    marked = [sys.modules[_HOOKS] if type(c) is str and c == _HOOKS else c for c in constants]
     return code.replace(co_consts=tuple(marked))

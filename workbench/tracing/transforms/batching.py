@@ -82,7 +82,8 @@ def vmap_strictly(
         given = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         axes, parts, outline = _axes_and_parts(given, args, "in_axes", "arguments")
         run = running()
-        batch, first = Batch(), []
+        batch = Batch()
+        first: list[Array] = []  # The mapped arguments, with their examples first.
 
         def examples(part: Tree, axis: int) -> Tree:
             leaves, structure = tree_flatten(part, is_leaf=_is_numbers)

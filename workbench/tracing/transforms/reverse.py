@@ -32,7 +32,7 @@ class Step(NamedTuple):
     values: list[Array]  # The result, and then the operands.
     options: dict
     slot: int  # Names the result.
-    wanted: list[int]  # The positions of the operands that have a gradient,
+    wanted: Sequence[int]  # The positions of the operands that have a gradient,
     parents: list[int]  # and their slots.
     line: Line | None
 

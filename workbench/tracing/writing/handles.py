@@ -81,7 +81,7 @@ class Handle(Tracer):
         return view
 
     @property
-    def value(self) -> Array:  # type: ignore[override]
+    def value(self) -> Array:
         memory = self.memory
         if memory.is_in_doubt:
             memory.check()

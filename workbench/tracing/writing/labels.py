@@ -53,8 +53,8 @@ def _down_columns(function: Any, **defaults: Any) -> Any:
 
 for _function in (np.sum, np.mean, np.prod, np.min, np.max):
     setattr(Labelled, _function.__name__, _down_columns(_function))
-for _function in (np.var, np.std):
-    setattr(Labelled, _function.__name__, _down_columns(_function, ddof=1))
+for _spread in (np.var, np.std):
+    setattr(Labelled, _spread.__name__, _down_columns(_spread, ddof=1))
 
 
 def with_labels(x: Array, axes: list[Any]) -> Array:

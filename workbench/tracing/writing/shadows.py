@@ -78,7 +78,7 @@ class Shadows:
 
     def lift(self, key: int, contents: Array) -> None:
         """End a shadow, and put these contents in its array."""
-        owner = self.active.pop(key).owner()
+        owner: Array = self.active.pop(key).owner()
         self._written_unseen |= is_float(owner.dtype) and not _is_marked(owner).all()
         _in_memory_order(owner)[...] = contents if on_gpu(owner) else to_host(contents)
 

@@ -2,7 +2,7 @@
 
 A small array is copied. Copying a large one would cost as much as the work itself, so it is borrowed
 for as long as only rewritten code runs and writes to nothing. At the first step that might write,
-``source/hooks`` calls `recall`, and everything is copied from then on.
+a hook in ``source`` calls `recall`, and everything is copied from then on.
 """
 
 from typing import Any
@@ -26,7 +26,10 @@ class Snapshots:
         """Make ``holder[key]`` safe to read later."""
         if not is_array(x := holder[key]):
             return
-        if self._borrowing and x.size >= BORROWED_FROM:
+        # A large view of a small array, as from broadcast_to, would not be recalled at a write to that.
+        if self._borrowing and x.size >= BORROWED_FROM <= getattr(
+            x if x.base is None else x.base, "size", 0
+        ):
             self.borrowed[id(x)] = x
             self._holders.append((holder, key))
         else:

@@ -1,0 +1,135 @@
+"""The hook on each call. It acts only where a traced value is handed to code that has no hook of its own.
+
+It also counts random draws, and tells `Snapshots` of each call that might write to a borrowed array.
+"""
+
+import math
+import operator
+import random
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from workbench.tracing.lines import author_of
+from workbench.tracing.operands import Holder, holds, is_implemented
+from workbench.tracing.runs import RUN, Run
+from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, is_plain_array
+from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
+from workbench.tracing.writing.handles import Handle
+from workbench.tracing.writing.labels import Labelled
+from workbench.tracing.writing.snapshots import BORROWED_FROM
+
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+
+# With at most two arguments, NumPy's functions and methods of these names write to neither.
+_ONLY_READ = frozenset({
+    "len", "isinstance", "asarray", "astype", "copy", "reshape", "ravel", "transpose", "zeros_like",
+    "sum", "mean", "std", "var", "max", "min", "dot",
+})  # fmt: skip
+
+
+def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
+    """The call to make: the user's own, or ours if it hands a traced value to code with no hook."""
+    if (run := RUN.get()) is None:
+        return partial(f, *args, **kwargs)
+    # NumPy's hook will do.
+    if type(f) is np.ufunc and not {Handle, Labelled}.isdisjoint(map(type, args)):
+        return partial(f, *args, **kwargs)
+    if type(f) is NUMPY_FUNCTION and args and type(args[0]) is Handle and not run.shadows.active:
+        return partial(dispatch, f, args, kwargs)
+    if f is operator.getitem:
+        x, index = args
+        if type(x) not in INERT and type(index) is not int and holds(index) and is_plain_array(x):
+            return partial(IMPLEMENTATIONS[f], x, index)
+        if (x is np.r_ or x is np.c_) and holds(list(map(_ends, np.index_exp[index]))):
+            return partial(IMPLEMENTATIONS[x], index)
+        return partial(f, x, index)
+    if f is operator.matmul and not (_is_table(args[0]) or _is_table(args[1])):
+        return partial(f, *args)
+    function = f.__func__ if isinstance(f, MethodType) and not is_plain_array(f.__self__) else f
+    if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
+        return partial(f, *args, **kwargs)
+    return _bind_library(run, f, args, kwargs)
+
+
+def _ends(item: Any) -> Any:
+    return (item.start, item.stop, item.step) if isinstance(item, slice) else item
+
+
+def _bind_library(
+    run: Run, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Callable[[], Any]:
+    owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
+    is_method = is_plain_array(owner)
+    if f is math.fsum and args and isinstance(args[0], Iterator):
+        args = (list(args[0]), *args[1:])  # To see whether its items are traced.
+    if isinstance(f, MethodType) and is_implemented(f.__func__):
+        f, args = f.__func__, (owner, *args)
+    is_ours = _is_a_key(f) and is_implemented(f)
+    if run.shadows.active and (is_ours or is_method or f is sum):
+        args, kwargs = (
+            run.shadows.find_all(args),
+            {k: run.shadows.find_all(v) for k, v in kwargs.items()},
+        )
+    given = (*args, *kwargs.values())
+    if (is_ours or is_method) and any_traced(given[:1] if f is isinstance else given):
+        if not is_method:
+            return partial(dispatch, f, args, kwargs)
+        if hasattr(Tracer, f.__name__):
+            return partial(getattr(Tracer, f.__name__), owner, *args, **kwargs)
+    if any(isinstance(x, GENERATORS) and x not in run.seeded for x in (owner, *given)):
+        run.draws += 1
+    if f is np.random.default_rng or f is np.random.RandomState or f is random.Random:
+        return partial(_generator, run, f, args, kwargs)
+    if isinstance(owner, list) and f.__name__ == "append" and holds(args):
+        run.note_store(owner, len(owner))
+    if any(map(may_be_borrowed, (owner, *given))) and not _only_reads(
+        f, len(args) + is_method, kwargs
+    ):
+        run.snapshots.recall()
+    return partial(f, *args, **kwargs)
+
+
+def _only_reads(f: Any, count: int, kwargs: dict[str, Any]) -> bool:
+    most = f.nin if type(f) is np.ufunc else 2 if getattr(f, "__name__", "") in _ONLY_READ else -1
+    return count <= most and "out" not in kwargs
+
+
+def _is_a_key(f: Any) -> bool:
+    """Whether it can be looked up without running any code of its own."""
+    return type(f).__hash__ is object.__hash__ or isinstance(f, MethodType | BuiltinFunctionType)
+
+
+def any_traced(given: tuple[Any, ...]) -> bool:
+    for x in given:
+        if isinstance(x, Tracer) or (type(x) in (list, tuple) and holds(x)):
+            return True
+        if isinstance(x, Holder) and isinstance(x.value, Tracer):
+            return True
+    return False
+
+
+def may_be_borrowed(x: Any) -> bool:
+    return is_plain_array(x) and max(x.size, getattr(x.base, "size", 0)) >= BORROWED_FROM
+
+
+def _generator(run: Run, make: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """One that is seeded here draws the same numbers at every call, so its draws are constants."""
+    made = make(*args, **kwargs)
+    if any(isinstance(seed, int | np.integer | list | tuple) for seed in (*args, *kwargs.values())):
+        run.seeded.append(made)
+    return made
+
+
+def _is_table(x: Any) -> bool:
+    return type(x).__module__.startswith(("pandas", "scipy.sparse"))
+
+
+def shown(x: Any) -> Any:
+    """The right side of ``"%f" % x``. Text has no gradient to lose."""
+    return (
+        tuple(map(shown, x)) if type(x) is tuple else x.known_now() if isinstance(x, Tracer) else x
+    )

@@ -1,0 +1,103 @@
+"""The hooks on each assignment to an item or an attribute."""
+
+import operator
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from workbench.tracing.operands import holds
+from workbench.tracing.refusals import unsupported
+from workbench.tracing.runs import RUN, Run
+from workbench.tracing.source.binding import any_traced, bind, may_be_borrowed
+from workbench.tracing.source.seeing import is_plain_array, seen
+from workbench.tracing.tracer import Tracer
+from workbench.tracing.writing.assignment import assign
+from workbench.tracing.writing.handles import Flat, Handle
+
+_HOLDERS = Tracer, list, tuple, dict
+
+
+def stored(x: Any) -> Any:
+    """What an assignment keeps: the plain array itself, and not its shadow, which will end."""
+    original = x.original() if type(x) is Handle and x.original else None
+    return x if original is None else original
+
+
+class _Unseen:
+    """Takes the frame of its ``with`` block out of a traceback."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: Any, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error and traceback:
+            error.__traceback__ = traceback.tb_next
+
+
+_UNSEEN = _Unseen()
+
+
+def _before_write(run: Run, x: Any) -> Any:
+    if may_be_borrowed(x := seen(x)):
+        run.snapshots.recall()
+    return x
+
+
+class _Items:
+    """The target of ``x[i] = v`` and ``x[i] += v``."""
+
+    def __init__(self, run: Run, x: Any) -> None:
+        self._run, self._x = run, x
+
+    def __getitem__(self, index: Any) -> Any:
+        with _UNSEEN:
+            return _before_write(self._run, bind(operator.getitem, seen(self._x), index)())
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        x = _before_write(self._run, self._x)
+        with _UNSEEN:
+            if isinstance(x, np.flatiter):
+                self._run.snapshots.recall()
+                x = Flat(x.base) if holds(value) else x
+            if is_plain := is_plain_array(x):
+                value = self._run.shadows.find_all(value) if self._run.shadows.active else value
+            if is_plain and x.dtype != object and any_traced((value, index)):
+                assign(x, index, value)
+            elif isinstance(x, dict | list):
+                x[index] = stored(value)
+                if isinstance(value, _HOLDERS) and not isinstance(index, slice):
+                    self._run.note_store(x, index)
+            else:
+                x[index] = value
+
+
+class _Attributes:
+    """The target of ``x.name = v`` and ``x.name += v``."""
+
+    def __init__(self, run: Run, x: Any) -> None:
+        object.__setattr__(self, "target", (run, x))
+
+    def __getattribute__(self, name: str) -> Any:
+        run, x = object.__getattribute__(self, "target")
+        with _UNSEEN:
+            return _before_write(run, getattr(x, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        run, x = object.__getattribute__(self, "target")
+        if isinstance(x, Tracer):
+            unsupported(f"setting an array's {name}")
+        with _UNSEEN:
+            setattr(x, name, stored(value))
+        if isinstance(value, _HOLDERS):
+            run.note_store(vars(x) if type(getattr(x, "__dict__", None)) is dict else x, name)
+
+
+def items(x: Any) -> Any:
+    return x if type(x) is Handle or (run := RUN.get()) is None else _Items(run, x)
+
+
+def attributes(x: Any) -> Any:
+    return x if (run := RUN.get()) is None else _Attributes(run, x)
