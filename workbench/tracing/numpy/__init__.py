@@ -6,6 +6,7 @@ would lose digits or give a false NaN, the function is a primitive here, with a 
 
 from workbench.tracing.numpy import (  # noqa: F401
     arranging,
+    convolutions,
     covariance,
     creation,
     curves,
@@ -16,12 +17,15 @@ from workbench.tracing.numpy import (  # noqa: F401
     exponentials,
     grids,
     joining,
+    linalg,
+    norms,
     padding,
     picking,
     products,
     quantiles,
     repeating,
     scalars,
+    scipy_linalg,
     searching,
     skipping,
     special,
