@@ -157,6 +157,7 @@ def test_the_shapes_that_scipy_gives(rng):
     for x, mean, cov in [((), (), ()), ((4,), (), ()), ((1, 2), (2,), ()), ((4, 1, 2), (2,), (2,))]:
         same_value(multivariate_normal.logpdf, *(rng.uniform(1, 2, s) for s in (x, mean, cov)))
     a, b = rng.normal(size=(3, 3)) + 4 * np.eye(3), rng.normal(size=3)
+    same_value(lambda a: multivariate_normal(b, a).pdf(a), a)
     same_value(lambda a: sl.cho_factor(a)[0], a)
     same_value(lambda a: sl.solve(a, b, transposed=True), a)
     same_value(lambda a: sl.lstsq(a, b)[1], a)

@@ -25,12 +25,10 @@ def low_rank(a, b):
 
 
 def normal(x, mean, cov):
-    frozen = multivariate_normal(mean, firm(cov))
     return joined(
         multivariate_normal.logpdf(x, mean, firm(cov)),
-        multivariate_normal.pdf(x[0], cov=mean),
+        multivariate_normal.pdf(x[0], mean, cov=mean),
         multivariate_normal.logpdf(x[0], mean[0]),
-        frozen.logpdf(x[0]),
     )
 
 

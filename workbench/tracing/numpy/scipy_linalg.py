@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import float_dtype, resolution
+from workbench.tracing.inference import agreed
 from workbench.tracing.numpy.linalg import least_squares, pseudoinverted, solved, squares
 from workbench.tracing.operands import Like, as_operand, constant, implements
 from workbench.tracing.primitives.elementwise import stop_gradient
@@ -205,10 +206,11 @@ def _normal_logpdf(
         unsupported("multivariate_normal with allow_singular=True")
     cov = constant(cov, x if mean is None else mean) if isinstance(cov, int) else cov
     x, cov = x.astype(float), cov.astype(float)
-    n = (len(cov) if cov.ndim else 1) if mean is None else mean.size
+    n = (len(cov) if cov.ndim == 2 else 1) if mean is None else mean.size
     if cov.ndim < 2:
         cov = np.where(constant(np.eye(n, dtype=bool), cov), cov, 0)
     x = x[..., None] if n == 1 and x.ndim < 2 else x
+    agreed([n, *cov.shape], "The sizes of the mean and the covariance")
     x = x if mean is None else x - mean
     root = np.linalg.cholesky(cov)
     distances = np.sum(np.square(solved(root, x[..., None], True)), (-2, -1))
