@@ -1,5 +1,8 @@
 """Exported models run in onnxruntime, with their inputs fed by name."""
 
+import contextlib
+import itertools
+
 import numpy as np
 import optree
 import pytest
@@ -7,6 +10,8 @@ import pytest
 import workbench as wb
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, NO_ONNX, TABLE
 from workbench.optim.registry import ALL_OPS
+from workbench.tracing.core import Primitive
+from workbench.tracing.inference import like
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -118,9 +123,85 @@ def test_what_cannot_be_exported_is_named():
         session(gap, Spec((3,)))
 
 
-def test_integers_and_nan_follow_numpy():
-    def f(k, x):
-        return np.floor(k), np.argmax(x), np.argmin(x), np.max(x)
+def test_linear_algebra_is_refused_by_name():
+    with pytest.raises(ValueError, match="'inv' has no ONNX form"):
+        session(lambda a: np.linalg.inv(a), Spec((2, 2)))
 
-    args = np.arange(3), np.float32([1, np.nan, 3])
-    agree(session(f, Spec((3,), int), Spec((3,)))[1](*args), f(*args), 0)
+
+def test_a_users_primitive_may_have_the_name_of_one_of_ours():
+    def named_exp(**fields):
+        return lambda x: Primitive("exp", lambda x: 2 * x, like(0), **fields)(x)
+
+    assert session(named_exp(formula=lambda x: x + x), Spec(()))[1](np.float32(3)) == [6]
+    with pytest.raises(ValueError, match="'exp' has no ONNX form"):
+        session(named_exp(), Spec(()))
+
+
+def awkward(dtype):
+    if dtype.kind == "f":
+        return np.array([0, np.inf, np.nan, -np.inf, 0.1, -2.5, 300, 1, -0.0, 3], dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    values = [
+        0,
+        1,
+        2,
+        high,
+        low,
+        high - 1,
+        high // 2 + 2,
+        7,
+        min(high, 2**31 + 5),
+        -1 if low else 3,
+    ]
+    return np.array(values, dtype)
+
+
+UNARY = """negative absolute sign square floor ceil rint sqrt exp log1p arctan invert logical_not isnan
+    isinf"""
+BINARY = """add subtract multiply divide maximum minimum fmod remainder floor_divide hypot logaddexp
+    bitwise_and bitwise_or bitwise_xor logical_and less less_equal greater greater_equal equal not_equal"""
+ALONG_AN_AXIS = "sum max min argmax argmin any all cumsum sort"
+PROGRAMS = {
+    **{name: getattr(np, name) for name in UNARY.split()},
+    **{name: lambda x, f=getattr(np, name): f(x[:, None], x) for name in BINARY.split()},
+    **{
+        f"{name} {axis}": lambda x, f=getattr(np, name), axis=axis: f(x.reshape(2, 5), axis)
+        for name in ALONG_AN_AXIS.split()
+        for axis in (None, 0, 1)
+    },
+    "numbers": lambda x: np.stack([x < 300, x == -1, x != 0.1, x != 256, np.less(-(2**40), x)]),
+    "signed": lambda x: x[:, None] <= np.array([-1, 0, 2**63 - 1]),
+    "power": lambda x: x**3 + x ** x[7],
+    "where": lambda x: np.where(x, x, x[::-1]),
+    "products": lambda x: x.reshape(2, 5).T @ x[:2] + np.einsum("ij->j", x.reshape(2, 5)),
+    "picks": lambda x: np.concatenate([x[x > 0], x[[1, 1]], x[True][0], x[:0].sum()[None]]),
+}
+
+
+@pytest.mark.parametrize("dtype", list("?BbHhIiQqefd"))
+@np.errstate(all="ignore")
+def test_every_dtype_follows_numpy_at_its_limits(dtype):
+    x, expected = awkward(np.dtype(dtype)), {}
+    for name, f in PROGRAMS.items():
+        with contextlib.suppress(TypeError):  # NumPy has no such function for this dtype.
+            expected[name] = f(x)
+    _, run = session(lambda x: [PROGRAMS[name](x) for name in expected], Spec((None,), dtype))
+    for found, (name, wanted) in zip(run(x), expected.items(), strict=True):
+        if wanted.dtype.kind == "f":
+            tolerance = 8 * np.finfo(wanted.dtype).eps
+            np.testing.assert_allclose(found, wanted, tolerance, err_msg=name, strict=True)
+        else:
+            np.testing.assert_array_equal(found, wanted, name, strict=True)
+
+
+@pytest.mark.parametrize("size", [None, 3])
+def test_every_slice_of_every_size(size):
+    ends = [None, -(2**70), -4, -3, -1, 0, 2, 3, 2**70]
+    slices = [slice(*s) for s in itertools.product(ends, ends, [1, 2, -1, -2])]
+
+    def f(x):
+        return [x[part] for part in slices]
+
+    _, run = session(f, Spec((size,)))
+    for n in range(6) if size is None else [size]:
+        agree(run(x := np.arange(n, dtype="float32")), f(x), 0)

@@ -46,9 +46,14 @@ def export(name: str, inputs: Sequence[TensorSpec], graph: Graph) -> onnx.ModelP
         [_declared(label, wire) for label, wire in outputs],
         [constant for constant in writer.constants if constant.name in read],
     )
-    return helper.make_model_gen_version(
+    model = helper.make_model_gen_version(
         body, opset_imports=[OPSET], producer_name="gradient-workbench"
     )
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ValueError(f"ONNX's checker refuses the model of {name}: {error}") from None
+    return model
 
 
 def _free(name: str, taken: Sequence[str]) -> str:

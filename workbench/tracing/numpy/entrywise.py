@@ -74,7 +74,9 @@ def _remainder(x: Array, y: Array) -> Array:
 
 def _floor_divide(x: Array, y: Array) -> Array:
     """Not ⌊x/y⌋, since the quotient may round up to a whole number: 1 // 0.1 is 9."""
-    return np.where(y == 0, x / y, np.rint((x - x % y) / y))
+    rest = np.fmod(x, y)
+    below = (rest != 0) & ((rest < 0) != (y < 0))
+    return np.where(y == 0, x / y, np.rint((x - rest) / y) - below)
 
 
 entrywise(np.rint)

@@ -24,7 +24,7 @@ def _max_or_lowest(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 
 # The largest of no entries is −∞.
-_peak = replace(largest, value=_max_or_lowest)
+peak = replace(largest, value=_max_or_lowest)
 
 
 def _floats(x: Array) -> Array:
@@ -35,7 +35,7 @@ def _floats(x: Array) -> Array:
 @np.errstate(all="ignore")
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     z = widen(x := _floats(x))
-    top = _peak(z, axis=axis, keepdims=True)
+    top = peak(z, axis=axis, keepdims=True)
     is_top = z == top
     ties = np.sum(is_top, axis, keepdims=True).astype(top.dtype) - 1
     rest = np.sum(np.where(is_top, 0, np.exp(z - top)), axis, keepdims=True)
@@ -56,7 +56,7 @@ def _normalized(logs: Array, axis: Axis) -> Array:
 
 def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """Equal infinities share alike. And exp(x − out) would not do: a large result has been rounded."""
-    top = _peak(x := widen(x), axis=axis, keepdims=True)
+    top = peak(x := widen(x), axis=axis, keepdims=True)
     tied = np.isinf(top) & (x == top)
     logs = _below(np.where(tied, 0, top), np.where(tied, 0, x), axis)
     return kept(g, axis, keepdims) * _normalized(logs, axis)
@@ -68,7 +68,7 @@ log_sum_exp = reduction("logsumexp", _logsumexp, _logsumexp_rule, formula=_logsu
 @np.errstate(all="ignore")
 def _weighted(a: Array, b: Array, axis: Axis) -> tuple[Array, Array]:
     """log |Σ b·eᵃ| and the sum's sign, with the axes kept. A weight may be zero or negative."""
-    top = stop_gradient(_peak(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
+    top = stop_gradient(peak(np.where(b == 0, -np.inf, a), axis=axis, keepdims=True))
     shift = np.where(np.isfinite(top), top, 0)
     powers = np.exp(a - shift)
     terms = np.where((b == 0) & ~np.isfinite(powers), 0, b * powers)

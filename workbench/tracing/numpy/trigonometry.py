@@ -25,7 +25,7 @@ def _scaled(x: Array, y: Array) -> tuple[Array, Array, Array]:
 
 def _hypot(x: Array, y: Array) -> Array:
     u, v, size = _scaled(x, y)
-    return size * np.sqrt(u * u + v * v)
+    return np.where(np.isinf(x) | np.isinf(y), np.inf, size * np.sqrt(u * u + v * v))
 
 
 def _hypot_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
