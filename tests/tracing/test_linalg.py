@@ -144,7 +144,7 @@ def test_convolutions_are_centred_as_the_originals_are(mode, rng):
             same_value(lambda a, v, f=f: f(a, v, mode), rng.normal(size=m), rng.normal(size=n))
         pair = rng.normal(size=(m, m + 1)), rng.normal(size=(n, n + 1))
         for f, edge in itertools.product((ss.convolve2d, ss.correlate2d), ("fill", "wrap", "symm")):
-            same_value(lambda a, k, f=f, edge=edge: f(a, k, mode, edge, m % 2), *pair)
+            same_value(lambda a, k, f=f, rest=(edge, m % 2): f(a, k, mode, *rest), *pair)
 
 
 def test_long_signals_need_no_matrix(rng):
@@ -158,6 +158,7 @@ def test_the_shapes_that_scipy_gives(rng):
         same_value(multivariate_normal.logpdf, *(rng.uniform(1, 2, s) for s in (x, mean, cov)))
     a, b = rng.normal(size=(3, 3)) + 4 * np.eye(3), rng.normal(size=3)
     same_value(lambda a: multivariate_normal(b, a).pdf(a), a)
+    same_value(multivariate_normal(b, a).pdf, a)
     same_value(lambda a: sl.cho_factor(a)[0], a)
     same_value(lambda a: sl.solve(a, b, transposed=True), a)
     same_value(lambda a: sl.lstsq(a, b)[1], a)

@@ -230,3 +230,13 @@ def _frozen_normal(mean: Like = None, cov: Like = 1, allow_singular: bool = Fals
     return SimpleNamespace(
         logpdf=partial(_normal_logpdf, **given), pdf=partial(_normal_pdf, **given), **given
     )
+
+
+@implements("scipy.stats._multivariate.multivariate_normal_frozen.logpdf")
+def _scipys_frozen_logpdf(self: Any, x: Like) -> Array:
+    return _normal_logpdf(x, constant(self.mean, x), constant(self.cov, x), self.allow_singular)
+
+
+@implements("scipy.stats._multivariate.multivariate_normal_frozen.pdf")
+def _scipys_frozen_pdf(self: Any, x: Like) -> Array:
+    return np.exp(_scipys_frozen_logpdf(self, x))
