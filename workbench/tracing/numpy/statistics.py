@@ -14,9 +14,8 @@ from workbench.tracing.numpy.axes import cut, with_axis
 from workbench.tracing.numpy.multiplying import cumprod, product
 from workbench.tracing.operands import Like, Operand, constant, implements
 from workbench.tracing.primitives import reductions
-from workbench.tracing.primitives.reductions import Axis, axes_of, cumsum, norm, share
+from workbench.tracing.primitives.reductions import Axis, cumsum, norm, share
 from workbench.tracing.primitives.shapes import broadcast_like
-from workbench.tracing.refusals import unsupported
 from workbench.tracing.tracer import Tracer
 
 
@@ -216,15 +215,3 @@ def _average(
         raise ZeroDivisionError("The weights sum to zero, so they give no average.")
     mean = np.sum(a * weights, axis, keepdims=keepdims) / total
     return (mean, total) if returned else mean
-
-
-@implements(np.linalg.norm)
-def _norm(x: Like, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
-    of_vectors = ord is None or len(axes_of(x, axis)) == 1
-    if ord is None or ord == (2 if of_vectors else "fro"):
-        return norm(x, axis=axis, keepdims=keepdims)
-    if of_vectors and ord == np.inf:
-        return np.max(np.abs(x), axis, keepdims=keepdims)
-    if of_vectors and 0 < ord < np.inf:
-        return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-    unsupported(f"numpy.linalg.norm with ord={ord!r}")
