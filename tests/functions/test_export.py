@@ -124,8 +124,8 @@ def test_what_cannot_be_exported_is_named():
 
 
 def test_linear_algebra_is_refused_by_name():
-    with pytest.raises(ValueError, match="'inv' has no ONNX form"):
-        session(lambda a: np.linalg.inv(a), Spec((2, 2)))
+    with pytest.raises(ValueError, match="'eigh' has no ONNX form"):
+        session(lambda a: np.linalg.eigvalsh(a), Spec((2, 2)))
 
 
 def test_a_users_primitive_may_have_the_name_of_one_of_ours():

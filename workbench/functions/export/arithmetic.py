@@ -32,14 +32,14 @@ def computed(w: Writer, out: Wire, op: str, *inputs: str, **attributes: Any) -> 
     return w.converted(w.node(op, *inputs, **attributes), out.dtype, working(out.dtype))
 
 
-def direct(op: str, **attributes: Any) -> Form:
+def direct(op: str, **attributes: Any) -> Callable[..., str]:
     def form(w: Writer, out: Wire, *operands: Array) -> str:
         return computed(w, out, op, *(widened(w, x, out.dtype) for x in operands), **attributes)
 
     return form
 
 
-def _or_for_integers(floats: Form, formula: Callable[..., Array]) -> Form:
+def _or_for_integers(floats: Callable[..., str], formula: Callable[..., Array]) -> Form:
     """onnxruntime sends some integers through floats, or through 32 bits. These formulas are exact."""
 
     def form(w: Writer, out: Wire, *operands: Array) -> str:
@@ -65,10 +65,10 @@ def _fmod(w: Writer, out: Wire, x: Array, y: Array) -> str:
     if is_float(out.dtype):
         return direct("Mod", fmod=1)(w, out, x, y)
     x, y = w.wire(x, out.dtype), w.wire(y, out.dtype)
-    return np.where(y == 0, 0, x - _quotient(w, x, y) * y).name
+    return w.cast(np.where(y == 0, 0, x - _quotient(w, x, y) * y))
 
 
-def _quotient(w: Writer, x: Any, y: Any) -> Wire:
+def _quotient(w: Writer, x: Any, y: Any) -> Array:
     """Of whole numbers, rounded towards zero. A processor faults at 0, and may at −1."""
     dtype = np.dtype(np.uint64 if x.dtype.kind == "u" else np.int64)
     found = Wire(w, broadcast(x.shape, y.shape), x.dtype)

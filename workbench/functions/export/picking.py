@@ -94,11 +94,12 @@ def _argsort(w: Writer, out: Wire, x: Any, axis: int) -> str:
     """TopK keeps ties in their order, but has no place for NaN. So a second sort puts those last."""
     if not is_float(x.dtype):
         return w.node("TopK", ordered(x).name, w.sizes(x, axis), results=2, axis=axis, largest=0)
-    first, missing = Wire(w, x.shape, out.dtype), np.isnan(x)
+    first: Any = Wire(w, x.shape, out.dtype)
+    missing = np.isnan(x)
     keys = ordered(np.where(missing, np.inf, x))
     first.name = w.node("TopK", keys.name, w.sizes(x, axis), results=2, axis=axis, largest=0)
     second = np.argsort(np.take_along_axis(missing, first, axis), axis)
-    return np.take_along_axis(first, second, axis).name
+    return w.cast(np.take_along_axis(first, second, axis))
 
 
 FORMS: dict[Any, Form] = {

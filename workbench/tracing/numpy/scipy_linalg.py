@@ -102,7 +102,7 @@ def _det(a: Like, overwrite_a: bool = False, check_finite: bool = True) -> Array
     return np.linalg.det(a).astype(float)
 
 
-def _plain_eigh(*matrices: Array, chosen: Any, **options: Any) -> list[Array]:
+def _scipy_eigh(*matrices: Array, chosen: Any, **options: Any) -> list[Array]:
     """All values and vectors. Signs depend on the options, even on which vectors are asked for."""
     from scipy.linalg import eigh
 
@@ -129,7 +129,7 @@ def _eigh(
     driver: str | None = None,
 ) -> Any:
     n = (a := squares(a)).shape[-1]
-    function = partial(_plain_eigh, chosen=subset_by_index, lower=lower, driver=driver)
+    function = partial(_scipy_eigh, chosen=subset_by_index, lower=lower, driver=driver)
     if b is None:
         w, v = eigenpairs(mirrored(a, lower), *factors(function, [(1, n), (n, n)], a))
     else:
@@ -153,7 +153,7 @@ def _eigvalsh(a: Like, b: Like = None, **options: Any) -> Array:
 def _svd(
     a: Like,
     full_matrices: bool = True,
-    compute_uv: bool = True,
+    compute_uv: Any = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
 ) -> Any:

@@ -53,12 +53,12 @@ def _packed_shape(a: Array, *_: Array, function: Any, shapes: Any) -> tuple[Any,
 _stacked = partial(
     Primitive, batch=lambda self, mapped, *xs, **options: self(*spread(mapped, xs), **options)
 )
-_factorize = _stacked("factorize", _packed, _packed_shape)
 
 
-def factors(function: Callable[..., Any], shapes: Sequence[Any], *matrices: Array) -> list[Array]:
+def factors(function: partial, shapes: Sequence[Any], *matrices: Array) -> list[Array]:
     """The plain function's results, with no gradient. Only the last may have an unknown height."""
-    packed = _factorize(*matrices, function=function, shapes=tuple(shapes))
+    factorize = _stacked(function.func.__name__.strip("_"), _packed, _packed_shape)
+    packed = factorize(*matrices, function=function, shapes=tuple(shapes))
     starts = [0, *itertools.accumulate(rows for rows, _ in shapes[:-1]), None]
     return [packed[..., starts[k] : starts[k + 1], :n] for k, (_, n) in enumerate(shapes)]
 
@@ -220,7 +220,9 @@ def _pseudoinverse_rule(g: Array, x: Array, a: Array, rtol: float | None, atol: 
     """The slope while the rank stays the same (Golub and Pereyra, 1973)."""
     if a.shape[-2] < a.shape[-1]:
         # The products below are square in the number of columns, so let that be the smaller.
-        return transposed(_pseudoinverse_rule(*map(transposed, (g, x, a)), rtol, atol))
+        return transposed(
+            _pseudoinverse_rule(transposed(g), transposed(x), transposed(a), rtol, atol)
+        )
     xt, gt = transposed(x), transposed(g)
     left, right, projector = gt @ (x @ xt), xt @ (x @ gt), x @ a
     # With full rank these two vanish, but their rounding would not.
