@@ -175,7 +175,7 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     ours = IMPLEMENTATIONS.get(function) or unsupported(_name_of(function))
     if not kwargs and type(function) is np.ufunc and len(args) == function.nin:
         return ours(*args)
-    if type(function) is np.ufunc:
+    if type(function) is np.ufunc and not (function is np.vecdot and "axis" in kwargs):
         return _ufunc_with_options(function, *args, **kwargs)
     out = (kwargs := dict(kwargs)).pop("out", None)
     out = out[0] if isinstance(out, tuple) else out  # As a ufunc's methods pass it.

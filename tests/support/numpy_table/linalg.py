@@ -136,7 +136,7 @@ ROWS = {
     ),
     "inner": (lambda a, b: np.inner(a, b) * np.vdot(a, b) + np.vecdot(a, b), (2, 3), (2, 3)),
     "linalg's products": (
-        lambda a, v: la.matmul(a, la.outer(v, v)) * la.vecdot(a, a, axis=0),
+        lambda a, v: la.matmul(a, la.outer(v, v)) * la.vecdot(a, v)[0] * np.vecdot(a, a, axis=0),
         (2, 3),
         (3,),
     ),
