@@ -163,9 +163,9 @@ BINARY = """add subtract multiply divide maximum minimum fmod remainder floor_di
 ALONG_AN_AXIS = "sum max min argmax argmin any all cumsum sort"
 PROGRAMS = {
     **{name: getattr(np, name) for name in UNARY.split()},
-    **{name: lambda x, f=getattr(np, name): f(x[:, None], x) for name in BINARY.split()},
+    **{name: lambda x, name=name: getattr(np, name)(x[:, None], x) for name in BINARY.split()},
     **{
-        f"{name} {axis}": lambda x, f=getattr(np, name), axis=axis: f(x.reshape(2, 5), axis)
+        f"{name} {axis}": lambda x, name=name, axis=axis: getattr(np, name)(x.reshape(2, 5), axis)
         for name in ALONG_AN_AXIS.split()
         for axis in (None, 0, 1)
     },

@@ -1,7 +1,6 @@
 """Linear algebra where it is hard: singular matrices, ties, huge and tiny numbers, and odd sizes."""
 
 import itertools
-from functools import partial
 
 import numpy as np
 import pytest
@@ -145,7 +144,7 @@ def test_convolutions_are_centred_as_the_originals_are(mode, rng):
             same_value(lambda a, v, f=f: f(a, v, mode), rng.normal(size=m), rng.normal(size=n))
         pair = rng.normal(size=(m, m + 1)), rng.normal(size=(n, n + 1))
         for f, edge in itertools.product((ss.convolve2d, ss.correlate2d), ("fill", "wrap", "symm")):
-            same_value(partial(f, mode=mode, boundary=edge, fillvalue=m % 2), *pair)
+            same_value(lambda a, k, f=f, edge=edge: f(a, k, mode, edge, len(a) % 2), *pair)
 
 
 def test_long_signals_need_no_matrix(rng):
