@@ -9,12 +9,13 @@ from tests.support.pages import download, press, upload
 
 
 def test_from_a_parquet_file_to_a_transformed_table(page, site, rng):
-    table = pd.DataFrame({"time": rng.lognormal(size=40), "land": ["NA", "Zürich"] * 20})
+    table = pd.DataFrame({"time": rng.uniform(size=40), "land": ["NA", "Zürich"] * 20})
     best = wb.fit_box_cox(table.time).lambda1
     page.goto(f"{site}box-cox?view=table")
     page.locator(".verdict").wait_for()
     upload(page, table.to_parquet())
     page.get_by_text("40 rows and 2 columns").wait_for()
+    page.get_by_text("is too low").wait_for()
     press(page, "Move λ₁ to the peak")
     page.get_by_text("is inside it").wait_for()
     press(page, "Plots")
