@@ -12,6 +12,8 @@ MODULES = [
     "scipy.special", "scipy.linalg", "scipy.signal", "scipy.integrate", "scipy.spatial.distance",
     "scipy.stats", "math",
 ]  # fmt: skip
+# All that our versions of these do is to name eigh.
+ONLY_ADVICE = {"eig", "eigvals"}
 METHODS = "logpdf", "logpmf"
 
 
@@ -19,7 +21,7 @@ def covered(module_name: str) -> list[str]:
     """The module's traced functions, and the distributions with a traced method."""
     module = importlib.import_module(module_name)
     found = []
-    for name in sorted(module.__all__ if hasattr(module, "__all__") else dir(module)):
+    for name in sorted({*getattr(module, "__all__", dir(module))} - ONLY_ADVICE):
         x = vars(module).get(name)
         parts = [x, *(getattr(x, method, None) for method in METHODS)]
         is_function = not name.startswith("_") and type(x).__hash__ is not None and x is not None

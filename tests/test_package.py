@@ -1,5 +1,6 @@
 import pkgutil
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -58,3 +59,11 @@ def test_the_docs_code_runs_and_their_links_lead_somewhere(page):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_manual_lists_the_functions_that_are_traced():
+    script = runpy.run_path(str(ROOT / "docs" / "refresh.py"))
+    text = script["PAGE"].read_text(encoding="utf-8")
+    for module in script["MODULES"]:
+        listed = re.search(rf"^\| `{module}` \| (.*) \|$", text, re.MULTILINE)[1].replace("\\", "")
+        assert listed.split(", ") == script["covered"](module), "Run docs/refresh.py."

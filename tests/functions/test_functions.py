@@ -317,3 +317,7 @@ def test_a_concrete_function_holds_a_dict_to_its_keys():
     assert concrete({"b": 1, "a": 3}) == concrete(3, 1) == 2
     with pytest.raises(ValueError, match="the key 'c'"):
         concrete({"a": 1, "c": 3})
+
+
+def test_a_numpy_function_can_be_traced_as_it_is():
+    assert (wb.function(np.sum)(np.ones(3)), wb.function(np.argmax)(np.arange(3))) == (3, 2)

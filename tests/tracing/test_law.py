@@ -111,11 +111,10 @@ def test_random_programs_keep_numpys_meaning(seed, tmp_path):
                     with warnings.catch_warnings(action="error"):
                         found = transform(f)(x)
                 except (TypeError, RuntimeError, ValueError) as error:
-                    if f is module.f:
-                        assert "Take .copy() first" in str(error) or "Under vmap" in str(error), (
-                            text
-                        )
-                        refused[name] += 1
+                    if f is module.f and not re.search(r"Take \.copy|Under vmap", str(error)):
+                        error.add_note(text)
+                        raise
+                    refused[name] += f is module.f
                     continue
                 for ours, numpys in zip(found, expected, strict=True):
                     np.testing.assert_allclose(ours, numpys, 1e-9, 1e-9, err_msg=f"{name}\n{text}")

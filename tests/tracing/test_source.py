@@ -111,6 +111,9 @@ REACHED = {
     "frozen": lambda w: scipy.stats.norm(w[0], scale=w[1]).logpdf(X) + scipy.stats.t(3).pdf(w),
     "frame": lambda w: np.sum((pd.DataFrame(X) @ w) * pd.DataFrame(X).dot(w)),
     "sparse": lambda w: SPARSE @ np.outer(w, w) @ SPARSE + SPARSE.dot(w) * (w @ SPARSE),
+    "library callbacks": lambda w: (
+        sum(map(math.exp, w)) * functools.partial(scipy.stats.norm.pdf, 1)(w)
+    ),
     "syntax": with_everything,
 }
 

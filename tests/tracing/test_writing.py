@@ -225,7 +225,7 @@ def test_a_large_buffer_may_be_reused(writer):
 
 def test_a_large_buffer_may_be_reused_on_any_device(device):
     def f(w, buffer):
-        first = np.sum(w * buffer)
+        first = np.sum(w * buffer.astype(float, copy=False))
         buffer[5] = 0
         return first + np.sum(w * buffer)
 

@@ -40,6 +40,7 @@ class Call:
     """One call's arguments, in the order of the signature and with ``**kwargs`` sorted."""
 
     def __init__(self, bound: inspect.BoundArguments) -> None:
+        self._given = set(bound.arguments)
         bound.apply_defaults()
         self.bound = bound
         self.specs: list[TensorSpec] = []
@@ -105,6 +106,14 @@ class Call:
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments[name] = dict(sorted(arguments[name].items()))
+        # Other defaults are left out again, as a NumPy function's may not be passed.
+        for name in arguments.keys() - self._given:
+            parameter = signature.parameters[name]
+            if (
+                arguments[name] is parameter.default
+                and parameter.kind is not parameter.POSITIONAL_ONLY
+            ):
+                del arguments[name]
         swapped = inspect.BoundArguments(signature, arguments)
         return swapped.args, swapped.kwargs
 

@@ -49,6 +49,10 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         return partial(f, x, index)
     if f is operator.matmul and not (_is_table(args[0]) or _is_table(args[1])):
         return partial(f, *args)
+    if type(f) is partial:
+        return bind(f.func, *f.args, *args, **f.keywords | kwargs)
+    if f is map and args and _is_a_key(args[0]) and is_implemented(args[0]):
+        return partial(map, lambda *items: bind(args[0], *items)(), *args[1:], **kwargs)
     function = f.__func__ if isinstance(f, MethodType) and not is_plain_array(f.__self__) else f
     if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
         return partial(f, *args, **kwargs)
