@@ -62,7 +62,7 @@ class Drawn(str):
 
 def global_draws() -> tuple[Any, ...]:
     """The state of NumPy's and Python's own generators."""
-    return _drawn(np.random.rand.__self__), random.getstate()
+    return _drawn(np.random.mtrand.get_bit_generator()), random.getstate()
 
 
 def _drawn(generator: Any) -> Drawn:
