@@ -56,6 +56,21 @@ def test_a_changed_attribute_is_seen(wrap):
     assert (f(X), f(X), net.calls) == (-2, -2, 6)
 
 
+class Settings:
+    scale = 1.0
+
+
+def scaled(x):
+    return x * Settings.scale
+
+
+def test_a_setting_that_a_helper_names_is_seen(monkeypatch):
+    f = wb.function(lambda x: scaled(x))
+    f(X), f(X)
+    monkeypatch.setattr(Settings, "scale", 2.0)
+    assert (f(X).tolist(), f.trace_log) == ([2, 2], ["first call", "Settings.scale: has changed"])
+
+
 def test_the_log_names_the_attribute():
     net = Net()
     net.traced(X)

@@ -1,5 +1,6 @@
 """Rewritten code does what the original does, and more only where a traced value meets a plain array."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -9,6 +10,7 @@ import math
 import threading
 import traceback
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -93,6 +95,22 @@ def with_everything(w, scale=2.0, *more, shift: float = 1.0, **named):
         )
 
 
+@functools.singledispatch
+def by_kind(w):
+    return w
+
+
+by_kind.register(np.ndarray, pair)
+
+
+def draws(w):
+    rows = np.outer([1, 2, 3, 4], w)
+    for rng in (np.random.default_rng(0), np.random.RandomState(0)):
+        rng.shuffle(rows)
+        rows += rng.normal(w, w[0], size=(4, 2)) * rng.uniform(0, w) + rng.permutation(rows)
+    return rows
+
+
 REACHED = {
     "array": lambda w: np.array([[w[0], 1], [2.0, w[1] ** 2]]) @ w,
     "dot": lambda w: X.dot(w).dot(w),
@@ -114,6 +132,15 @@ REACHED = {
     "library callbacks": lambda w: (
         sum(map(math.exp, w)) * functools.partial(scipy.stats.norm.pdf, 1)(w)
     ),
+    "kinds": lambda w: (
+        w
+        * (hasattr(w[0], "__len__") + 2 * isinstance(w[0], Iterable) + 4 * (type(w) is np.ndarray))
+    ),
+    "singledispatch": lambda w: by_kind(w),
+    "deque": lambda w: np.mean(collections.deque([w, w * w]), axis=0),
+    "vectorize": lambda w: np.vectorize(lambda a, b: a * b if a > 1 else math.exp(a))(w, X),
+    "entries": lambda w: np.fromiter((i * t * t for (i,), t in np.ndenumerate(w)), float),
+    "draws": draws,
     "syntax": with_everything,
 }
 

@@ -43,6 +43,8 @@ def test_axes_trees_and_shared_results(rng):
         (lambda: wb.jvp(np.exp, np.ones(2), np.ones(2)), r"\(x,\), \(v,\)"),
         (lambda: wb.jvp(np.exp, (np.ones(2),), (1.0,)), "A tangent has shape"),
         (lambda: wb.jvp(np.add, (1.0, 1.0), (1.0,)), "structure"),
+        (lambda: wb.grad(np.exp, np.ones(2)), r"grad\(f\)\(x\)"),
+        (lambda: wb.grad(np.exp)(object()), "a dataclass"),
         (lambda: wb.grad(np.exp, has_aux=True)(1.0), "a pair"),
         (lambda: wb.grad(lambda x: (x, x))(1.0), "has_aux=True"),
     ],

@@ -1,5 +1,6 @@
 """Writes into arrays, traced and plain. ``test_law`` holds their meaning on random programs."""
 
+import copy
 import threading
 import tracemalloc
 import types
@@ -7,6 +8,7 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import workbench as wb
 from workbench.tracing.transforms.derivatives import Linearized
@@ -286,18 +288,52 @@ def test_series_keep_their_labels():
             wb.grad(misaligned)(1.0)
     with pytest.raises(TypeError, match="different labels"):
         wb.grad(lambda s: np.sum(s * b))(a)
-    with pytest.warns(UserWarning, match="different pandas labels"):
-        wb.function(lambda s, t: s * t)(a, b)
-    with pytest.warns(UserWarning, match="different pandas labels"):
-        wb.function(lambda s: s * b)(a)
+    add = wb.function(lambda s, t: s + t)
+    assert add(b, b).tolist() == [20, 40, 80]
+    with pytest.raises(TypeError, match="different labels"):
+        add(a, b)
     frame = pd.DataFrame({"p": a, "q": a * a})
     for f in (
         lambda w: (a * w + b.reindex(a.index))[0],
+        lambda w: (frame * w).cumsum().sum().sum() + np.std(a * w) + np.sum(frame * w),
+        lambda w: (a.diff() * w).sum() + np.mean(a.shift() * w),
         lambda w: (a * w).std() + (frame * w).mean()["q"],
         lambda w: ((frame @ np.array([w, 1]) - a) ** 2).values[0],
     ):
         value, slope = wb.value_and_grad(f)(2.0)
         assert (value, slope) == pytest.approx((f(2.0), (f(2.5) - f(1.5))))
+
+
+def test_a_traced_function_reads_a_frame_as_pandas_does():
+    def f(d):
+        return ((d - d.mean()) / d.std())["q"][0] * d.p.sum()
+
+    frame = pd.DataFrame({"p": [1.0, 2, 4], "q": [3.0, 9, 1]}, [2, 0, 1])
+    for d in (frame, frame.reset_index(drop=True)):
+        assert wb.function(f)(d) == pytest.approx(f(d))
+
+
+@pytest.mark.parametrize("trace", [lambda f: f, wb.function])
+def test_a_library_sees_a_shadow_inside_a_container(trace):
+    def copied(w):
+        state = types.SimpleNamespace(parts={"v": np.zeros(2)})
+        state.parts["v"][:] = w
+        return np.sum(copy.deepcopy(state).parts["v"] * w)
+
+    def framed(w):
+        columns = {"a": np.zeros(2)}
+        columns["a"][:] = w
+        return pd.DataFrame(columns).a.sum() + w @ w
+
+    assert trace(wb.grad(copied))(np.ones(2)).tolist() == [2, 2]
+    with pytest.raises(TypeError, match="in pandas"):
+        trace(wb.grad(framed))(np.ones(2))
+
+
+def test_a_matrix_is_refused():
+    for A in (scipy.sparse.csr_matrix(np.eye(2)), scipy.sparse.csr_matrix(np.eye(2)).todense()):
+        with pytest.raises(TypeError, match="toarray"):
+            wb.grad(lambda k, A=A: np.sum(k * A))(1.0)
 
 
 def test_a_masked_array_is_refused():

@@ -33,22 +33,25 @@ class Guard:
             if path.startswith("len(")
         )
         self._graph, self._state = graph, before
+        self._of_helpers = self._state_of_helpers(after)
+
+    def _state_of_helpers(self, known: dict[str, Any]) -> dict[str, Any]:
+        """That of the further objects which are named by the functions that the body called."""
+        named = (item for helper in self._graph._helpers for item in objects_of(helper).items())
+        return state_of(
+            {name: x for name, x in named if name not in known and not isinstance(x, GENERATORS)}
+        )
 
     def changes(self, state: dict[str, Any]) -> list[str]:
         if self._graph._drew:
             return ["it draws random numbers"]
         if self._graph._is_stale:
             return ["a variable that another thread read has changed"]
-        if state == self._state:
+        new, old = state | self._state_of_helpers(state), self._state | self._of_helpers
+        if new == old:
             return []
-        paths = (
-            p
-            for p in state | self._state
-            if p not in self._ignored and not p.startswith(self._lists)
-        )
-        return [
-            f"{path}: has changed" for path in paths if state.get(path) != self._state.get(path)
-        ]
+        paths = (p for p in new | old if p not in self._ignored and not p.startswith(self._lists))
+        return [f"{path}: has changed" for path in paths if new.get(path) != old.get(path)]
 
 
 def _is_read(path: str, before: dict[str, Any], attributes: set[str] | None) -> bool:
@@ -101,7 +104,7 @@ def _is_users(kind: type) -> bool:
 
 
 def _has_attributes(x: Any) -> bool:
-    return isinstance(x, SimpleNamespace) or (not isinstance(x, type) and _is_users(type(x)))
+    return isinstance(x, SimpleNamespace) or _is_users(x if isinstance(x, type) else type(x))
 
 
 def state_of(objects: dict[str, Any]) -> dict[str, Any]:
@@ -143,15 +146,15 @@ def state_of(objects: dict[str, Any]) -> dict[str, Any]:
 
 def _attributes(x: Any) -> dict[str, Any]:
     """Its own, in slots too, and the plain values that its classes hold."""
-    found = {}
-    for kind in filter(_is_users, reversed(type(x).__mro__)):
+    found, is_class = {}, isinstance(x, type)
+    for kind in filter(_is_users, reversed((x if is_class else type(x)).__mro__)):
         for name, value in vars(kind).items():
             is_slot = type(value).__name__ == "member_descriptor"
             if not name.startswith(("__", "_abc_")) and (
                 is_slot or not hasattr(type(value), "__get__")
             ):
                 found[name] = getattr(x, name, None)
-    return found | getattr(x, "__dict__", {})
+    return found if is_class else found | getattr(x, "__dict__", {})
 
 
 class _Identity:

@@ -17,6 +17,7 @@ from workbench.functions.specs import TensorSpec
 from workbench.functions.variables import Variable
 from workbench.tracing.operands import as_operand
 from workbench.tracing.tracer import Tracer
+from workbench.tracing.writing.labels import with_labels
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,6 @@ class Call:
         self.paths: list[str] = []
         self.arrays: list[Any] = []
         self.objects: dict[str, Any] = {}  # The frozen leaves that may have attributes.
-        self.labels: list[tuple[str, Any]] = []  # The axes of each pandas object.
         self.parts: dict[str, Any] = {}  # What the trace depends on, by path.
         for path, name, tree in self._arguments():
             if not tree_is_leaf(tree):  # The body may depend on the order of a dict, too.
@@ -86,7 +86,10 @@ class Call:
             spec = TensorSpec(x.shape, x.dtype, (isinstance(x, TensorSpec) and x.name) or name)
         except ValueError as error:
             raise ValueError(f"{path} cannot be an input: its {error}") from None
-        self.labels += [(path, axes)] if (axes := labels_of(leaf)) else []
+        if axes := labels_of(leaf):
+            self.parts[f"the labels of {path}"] = Frozen(
+                type(leaf), tuple(map(_key_of, axes)), "others"
+            )
         self.specs.append(spec)
         self.paths.append(path)
         self.arrays.append(x)
@@ -99,7 +102,7 @@ class Call:
         def swap(leaf: Any) -> Any:
             if isinstance(leaf, Variable):
                 return Variable._standing_for(next(remaining))
-            return next(remaining) if _is_input(leaf) else leaf
+            return with_labels(next(remaining), labels_of(leaf)) if _is_input(leaf) else leaf
 
         signature = self.bound.signature
         arguments = {name: tree_map(swap, x) for name, x in self.bound.arguments.items()}
@@ -142,9 +145,16 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
             for what in ("shape", "dtype", "name"):
                 if (a := getattr(before.spec, what)) != (b := getattr(after.spec, what)):
                     reasons += [f"{path}: {what} {a} became {b}"]
+        elif before != after and path.startswith("the labels"):
+            reasons += [f"{path}: have changed"]
         elif before != after:
             reasons += [f"{path}: {_shown(before)} became {_shown(after)}"]
     return reasons
+
+
+def _key_of(index: Any) -> Any:
+    """A pandas index as something to hash. The usual one is a range."""
+    return range(index.start, index.stop, index.step) if hasattr(index, "step") else tuple(index)
 
 
 def _outline(tree: Any) -> str:

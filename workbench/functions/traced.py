@@ -8,7 +8,6 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from workbench.arrays.pairing import warn_if_misaligned
 from workbench.arrays.trees import Tree, tree_leaves, tree_structure
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.guards import Guard, global_draws, objects_of, state_of
@@ -107,12 +106,7 @@ class TracedFunction:
             raise TypeError(
                 "A TensorSpec has no value to run on. Pass it to get_concrete_function."
             )
-        graph = self._concrete(call).graph
-        labels = [*call.labels, *(("a pandas object in the body", axes) for axes in graph._labels)]
-        for k, (path, axes) in enumerate(call.labels):
-            for other, others in labels[k + 1 :]:
-                warn_if_misaligned(f"{path} and {other}", axes, others)
-        return graph._run(call.arrays)
+        return self._concrete(call).graph._run(call.arrays)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, any of which may be a `TensorSpec`."""

@@ -4,6 +4,7 @@ Replaying calls the same primitives, on whatever it is given. So a graph runs on
 and under a tape it is differentiated like any other code.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -146,7 +147,8 @@ class Graph:
         def with_writes() -> tuple[Tree, dict[int, Array]]:
             return f(*handles), {k: x for k, x in enumerate(handles) if x.memory.version}
 
-        token, labels = RECORDING.set(recorder), len(run.labels)
+        # Meet the user's functions afresh, to learn which of them this one calls.
+        token, first, run.followed = RECORDING.set(recorder), len(run.swapped), {}
         RECORDERS.add(recorder)
         try:
             leaves, structure, self._drew = observe(run, recorder, with_writes)
@@ -154,7 +156,8 @@ class Graph:
             RECORDING.reset(token)
             RECORDERS.remove(recorder)
         self._strays = list(recorder.strays.values())
-        self._labels, self._attributes = run.labels[labels:], None if run.blind else run.attributes
+        self._attributes = None if run.blind else run.attributes
+        self._helpers = weakref.WeakSet(run.swapped[first:])
         self._structure, outputs = structure, list(map(_returned, leaves))
         self._careful = Program(recorder.nodes, outputs)
         self._quick, self._watched = _without_guards(self._careful)
@@ -165,7 +168,7 @@ class Graph:
         needed = self._careful.needed
         self._captures = [pair for pair in recorder.captures.values() if id(pair[1]) in needed]
         used = [*outputs, *(x for node in self._careful.nodes for x in node.inputs)]
-        run.shadows.check(used)
+        run.shadows.check([*outputs, *(x for node in recorder.nodes for x in node.inputs)])
         self._constants = [x for x in used if isinstance(x, np.ndarray | np.generic)]
         # A graph that holds a value of an enclosing trace is good for this one call only.
         self._reusable = not any(isinstance(x, Tracer) and not recorder.owns(x) for x in used)

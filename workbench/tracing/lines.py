@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Literal, NamedTuple
@@ -35,6 +35,7 @@ def author_of(file: str) -> Literal["user", "library", "engine"]:
     return "library" if installed or standard else "user"
 
 
+@lru_cache(maxsize=1024)
 def author_of_class(kind: type) -> str:
     name = str(kind.__module__)
     if name.partition(".")[0] in sys.stdlib_module_names:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import pkgutil
 import sys
+from collections import deque
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ import optree
 from workbench.arrays.devices import Array, beside, is_array
 from workbench.arrays.dtypes import as_array, as_floats
 from workbench.arrays.missing import has_masked
-from workbench.tracing.refusals import MASKED, UNKNOWN_SIZE, Untraceable
+from workbench.tracing.refusals import MASKED, MATRIX, SPARSE, UNKNOWN_SIZE, Untraceable
 from workbench.tracing.runs import RUN
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, innermost
 
@@ -103,7 +104,7 @@ def constant(x: Any, like: Array) -> Array:
 
 def holds(x: Any, kinds: Any = Tracer) -> bool:
     """Whether ``x`` is a tracer, or a list or tuple with one at any depth."""
-    if not isinstance(x, (list, tuple)):
+    if not isinstance(x, (list, tuple, deque)):
         return isinstance(x, kinds)
     # A long list has few types, and they are found without a loop in Python.
     return any(issubclass(kind, kinds) for kind in set(map(type, optree.tree_leaves(x))))
@@ -114,17 +115,19 @@ def as_operand(x: Any) -> Array:
     if isinstance(x, (Tracer, float, int)):
         return x
     if is_array(x):
-        if type(x) is not np.ndarray and has_masked(x):
-            raise Untraceable(MASKED)
+        if type(x) is not np.ndarray and (has_masked(x) or isinstance(x, np.matrix)):
+            raise Untraceable(MASKED if has_masked(x) else MATRIX)
         run = RUN.get()
         return run.shadows.find(x) if run and run.shadows.active else x
     if x is None:
         raise TypeError(f"An operand is None. If it came from x.shape, that size {UNKNOWN_SIZE}.")
-    if isinstance(x, list | tuple | range):
+    if isinstance(x, list | tuple | range | deque):
         items = [as_operand(item) for item in x]
         return IMPLEMENTATIONS[np.stack](items) if holds(items) else np.asarray(items)
     if isinstance(x, Holder):
         return x.value
+    if hasattr(type(x), "tocoo"):
+        raise Untraceable(SPARSE)
     if not hasattr(x, "to_numpy"):
         return x
     # Nullable columns come out of pandas as objects.

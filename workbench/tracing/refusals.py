@@ -17,9 +17,15 @@ MASKED = (
     "A masked array met a traced value, and derivatives do not follow masks. Select the other "
     "entries, as in w[~x.mask] * x.compressed(), or use x.filled(value)."
 )
+MATRIX = (
+    "An np.matrix met a traced value. Use np.asarray of it, or .toarray() for .todense(), and @."
+)
+SPARSE = (
+    "A sparse matrix can only multiply a traced array, with @. Write k * (A @ x), or A.toarray()."
+)
 WITHOUT_SOURCE = (
     "The workbench could not read this function's source, so only NumPy's own hooks work in it. "
-    "Define it in a file or a notebook cell, and reload a file that has changed. Or write "
+    "Define it in a file, or a notebook cell without %time, and reload a file that has changed. Or write "
     "np.stack([a, b]) for np.array([a, b]), plain @ x for plain.dot(x), "
     "np.exp for math.exp, and np.zeros_like(x) for an array to fill."
 )

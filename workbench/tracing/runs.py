@@ -23,8 +23,6 @@ class Run:
     # The number of random draws, apart from those of generators seeded in this run.
     draws: int = 0
     seeded: list[Any] = field(default_factory=list)
-    # The axes of the pandas objects that met a traced value.
-    labels: list[Any] = field(default_factory=list)
     # The errors of the tracer's that have been raised in the innermost transform.
     refusals: list[Exception] = field(default_factory=list)
 

@@ -43,6 +43,13 @@ class Tracer(NDArrayOperatorsMixin):
     def __float__(self) -> float:
         refuse_conversion("a Python number")
 
+    def __format__(self, spec: str) -> str:
+        """Its number, if it has just one so far."""
+        try:
+            return format(self.known_now(), spec)
+        except Untraceable:
+            return repr(self)
+
     def __bool__(self) -> bool:
         return bool(self.known_now())
 
@@ -69,7 +76,7 @@ class Tracer(NDArrayOperatorsMixin):
         if not self.owner.alive:
             raise RuntimeError(
                 "A traced value was used after its function returned. Return it from the "
-                "function, or keep wb.stop_gradient(value), which is a plain array."
+                "function. Under wb.function and wb.vmap, an attribute or a list cannot keep one."
             )
 
     __pandas_priority__ = 5000  # Above a DataFrame's, so that ``series - x`` comes here.

@@ -95,14 +95,6 @@ for _kind in (np.float16, np.float32, np.float64, np.int32, np.int64):
 implements(float)(lambda x: number(x).astype(float))
 
 
-@implements(isinstance)
-def _isinstance(x: Any, kinds: Any) -> bool:
-    """A traced value answers as the array or the number that it stands for."""
-    if isinstance(x, Tracer) and not isinstance(x, kinds):
-        x = x.dtype.type(0) if x.shape == () else np.empty(0, x.dtype)
-    return isinstance(x, kinds)
-
-
 @implements(np.shape)
 def _shape(a: Like) -> Any:
     return a.shape

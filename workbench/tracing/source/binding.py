@@ -3,9 +3,11 @@
 It also counts random draws, and tells `Snapshots` of each call that might write to a borrowed array.
 """
 
+import itertools
 import math
 import operator
 import random
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -15,8 +17,9 @@ import numpy as np
 
 from workbench.tracing.lines import author_of
 from workbench.tracing.operands import Holder, holds, is_implemented
+from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
-from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, is_plain_array
+from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, is_plain_array, seen
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.handles import Handle
 from workbench.tracing.writing.labels import Labelled
@@ -36,7 +39,9 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
     if (run := RUN.get()) is None:
         return partial(f, *args, **kwargs)
     # NumPy's hook will do.
-    if type(f) is np.ufunc and not {Handle, Labelled}.isdisjoint(map(type, args)):
+    if (type(f) is np.ufunc and Handle in map(type, args)) or (
+        type(f) in (np.ufunc, NUMPY_FUNCTION) and Labelled in map(type, args)
+    ):
         return partial(f, *args, **kwargs)
     if type(f) is NUMPY_FUNCTION and args and type(args[0]) is Handle and not run.shadows.active:
         return partial(dispatch, f, args, kwargs)
@@ -67,34 +72,54 @@ def _bind_library(
     run: Run, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[], Any]:
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
-    is_method = is_plain_array(owner)
-    if f is math.fsum and args and isinstance(args[0], Iterator):
-        args = (list(args[0]), *args[1:])  # To see whether its items are traced.
-    if isinstance(f, MethodType) and is_implemented(f.__func__):
-        f, args = f.__func__, (owner, *args)
-    is_ours = _is_a_key(f) and is_implemented(f)
-    if run.shadows.active and (is_ours or is_method or f is sum):
-        args, kwargs = (
-            run.shadows.find_all(args),
-            {k: run.shadows.find_all(v) for k, v in kwargs.items()},
-        )
+    if (f is math.fsum or f is np.fromiter) and args and isinstance(args[0], Iterator):
+        # To see whether its items are traced.
+        args = (list(itertools.islice(args[0], _count(*args, **kwargs))), *args[1:])
+    ours = _our_version(f, owner)
+    if run.shadows.active and (ours or f is sum or not _is_builtin(f, owner)):
+        args, kwargs = run.shadows.put_into((args, kwargs), run.note_store)
     given = (*args, *kwargs.values())
-    if (is_ours or is_method) and any_traced(given[:1] if f is isinstance else given):
-        if not is_method:
-            return partial(dispatch, f, args, kwargs)
-        if hasattr(Tracer, f.__name__):
-            return partial(getattr(Tracer, f.__name__), owner, *args, **kwargs)
     if any(isinstance(x, GENERATORS) and x not in run.seeded for x in (owner, *given)):
         run.draws += 1
+    if (
+        ours
+        and not (f is type and args[1:])
+        and any_traced(given[:1] if f is isinstance else given)
+    ):
+        return partial(ours, args, kwargs)
     if f is np.random.default_rng or f is np.random.RandomState or f is random.Random:
         return partial(_generator, run, f, args, kwargs)
     if isinstance(owner, list) and f.__name__ == "append" and holds(args):
         run.note_store(owner, len(owner))
-    if any(map(may_be_borrowed, (owner, *given))) and not _only_reads(
-        f, len(args) + is_method, kwargs
-    ):
+    count = len(args) + is_plain_array(owner)
+    if any(map(may_be_borrowed, (owner, *given))) and not _only_reads(f, count, kwargs):
         run.snapshots.recall()
     return partial(f, *args, **kwargs)
+
+
+def _our_version(f: Any, owner: Any) -> Callable[[Any, Any], Any] | None:
+    """What to call with the arguments if one of them is traced."""
+    if is_plain_array(owner):
+        method = getattr(Tracer, f.__name__, None)
+        return method and (lambda args, kwargs: method(owner, *args, **kwargs))
+    if _is_a_key(f) and is_implemented(f):
+        return partial(dispatch, f)
+    if isinstance(f, FunctionType) and hasattr(f, "registry"):  # It is functools.singledispatch.
+        return lambda args, kwargs: bind(seen(f.dispatch(bind(type, args[0])())), *args, **kwargs)()
+    first, name = (f, "__call__") if owner is None else (owner, f.__name__)
+    if _is_a_key(method := getattr(type(first), name, None)) and is_implemented(method):
+        return lambda args, kwargs: dispatch(method, (first, *args), kwargs)
+    return None
+
+
+def _count(items: Any, dtype: Any = None, count: int = -1) -> int | None:
+    return None if count < 0 else count
+
+
+def _is_builtin(f: Any, owner: Any) -> bool:
+    """Python's own, such as len, zip and a list's append, move a container's items without reading them."""
+    kind = type(owner) if isinstance(owner, list | dict) else f
+    return getattr(kind, "__module__", None) in ("builtins", "itertools", "collections")
 
 
 def _only_reads(f: Any, count: int, kwargs: dict[str, Any]) -> bool:
@@ -109,7 +134,7 @@ def _is_a_key(f: Any) -> bool:
 
 def any_traced(given: tuple[Any, ...]) -> bool:
     for x in given:
-        if isinstance(x, Tracer) or (type(x) in (list, tuple) and holds(x)):
+        if isinstance(x, Tracer) or (type(x) in (list, tuple, deque) and holds(x)):
             return True
         if isinstance(x, Holder) and isinstance(x.value, Tracer):
             return True
@@ -137,3 +162,10 @@ def shown(x: Any) -> Any:
     return (
         tuple(map(shown, x)) if type(x) is tuple else x.known_now() if isinstance(x, Tracer) else x
     )
+
+
+def matched(x: Any) -> Any:
+    """The subject of a ``match`` with a pattern for a class."""
+    if isinstance(x, Tracer):
+        unsupported("a match on a traced value's class, though isinstance works")
+    return x

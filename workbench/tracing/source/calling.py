@@ -1,6 +1,7 @@
 """How a transform runs the user's function, and leaves the user's objects as plain NumPy would."""
 
 import gc
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -139,7 +140,7 @@ def _settle_stores(run: Run, trace: Trace) -> None:
         return x
 
     for holder, key in run.stores.values():
-        by_index = isinstance(holder, dict | list)
+        by_index = isinstance(holder, dict | list | deque)
         try:
             old = holder[key] if by_index else getattr(holder, key)
         except (LookupError, AttributeError, ValueError):  # It has been deleted since.

@@ -2,8 +2,8 @@
 
 import operator
 
-from workbench.tracing.source.binding import bind, shown
+from workbench.tracing.source.binding import bind, matched, shown
 from workbench.tracing.source.seeing import seen
 from workbench.tracing.source.storing import attributes, items, stored
 
-__all__ = ["attributes", "bind", "items", "operator", "seen", "shown", "stored"]
+__all__ = ["attributes", "bind", "items", "matched", "operator", "seen", "shown", "stored"]

@@ -113,6 +113,16 @@ class Rewriter(ast.NodeTransformer):
         new = _called(node, _operator(_UPDATES[type(node.op)]), old, node.value)
         return ast.Assign([node.target], _hook("stored", new))
 
+    def visit_Match(self, node: ast.Match) -> ast.stmt:
+        self.generic_visit(node)
+        if any(
+            isinstance(part, ast.MatchClass)
+            for case in node.cases
+            for part in ast.walk(case.pattern)
+        ):
+            node.subject = _hook("matched", node.subject)
+        return node
+
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> ast.stmt:
         self.outer_names.update(node.names)
         return node

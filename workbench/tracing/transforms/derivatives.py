@@ -136,6 +136,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) 
     >>> value_and_grad(lambda x: x**3)(2.0)
     (np.float64(8.0), np.float64(12.0))
     """
+    _check_arguments(f, argnums)
 
     @functools.wraps(f, updated=())
     def differentiated(*args: Tree, **kwargs: Any) -> tuple[Array, Tree]:
@@ -185,6 +186,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     array([[4., 0.],
            [3., 2.]])
     """
+    _check_arguments(f, argnums)
 
     @functools.wraps(f, updated=())
     def differentiated(*args: Tree, **kwargs: Any) -> Tree:
@@ -266,6 +268,15 @@ def hold_others(f: Function, positions: Sequence[int], args: Sequence[Tree]) -> 
     return partial
 
 
+def _check_arguments(f: Function, argnums: Argnums) -> None:
+    positions = argnums if isinstance(argnums, Sequence) else [argnums]
+    if not callable(f) or not all(isinstance(i, int | np.integer) for i in positions):
+        raise ValueError(
+            "A derivative takes a function, and the positions of its arguments, and gives a function. "
+            "For the gradient at x, write wb.grad(f)(x)."
+        )
+
+
 def _linearized_at(f: Function, argnums: Argnums, args: Sequence[Tree], kwargs: dict) -> Linearized:
     positions = argnums if isinstance(argnums, Sequence) else [argnums]
     partial = hold_others(functools.partial(f, **kwargs) if kwargs else f, positions, args)
@@ -279,6 +290,11 @@ def _chosen(gradients: tuple[Tree, ...], argnums: Argnums) -> Tree:
 def _differentiable(leaf: Any) -> Array:
     leaf = read(leaf)
     if not is_float(dtype := dtype_of(leaf)):
+        if dtype == object and not is_array(leaf):
+            raise ValueError(
+                f"An argument is a {type(leaf).__name__}, in which a derivative cannot find the arrays. "
+                "Pass them in a dict, a list or a dataclass, or leave that argument out of argnums."
+            )
         raise ValueError(
             f"Only floats have gradients, but an argument holds {dtype}. Write 3.0 for 3, use "
             ".astype(float), or leave that argument out of argnums."

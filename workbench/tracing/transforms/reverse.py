@@ -50,9 +50,6 @@ class TapeTracer(Tracer):
     def __repr__(self) -> str:
         return f"traced({self.value!r})"
 
-    def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
-
 
 class Tape(Trace):
     """The trace that differentiates."""

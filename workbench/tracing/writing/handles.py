@@ -193,9 +193,6 @@ class Handle(Tracer):
     def __repr__(self) -> str:
         return repr(self.value)
 
-    def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
-
 
 _UNLABELLED = frozenset({Handle, np.ndarray, float, int, np.float64})
 

@@ -10,9 +10,14 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.arrays.pairing import labels_of
 from workbench.tracing.refusals import Untraceable
-from workbench.tracing.runs import RUN
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.handles import Handle
+
+# NumPy hands these to a pandas object's own method.
+_METHODS = {
+    getattr(np, name): name
+    for name in ("sum", "mean", "prod", "min", "max", "var", "std", "cumsum", "cumprod")
+}
 
 
 class Labelled(Handle):
@@ -25,8 +30,24 @@ class Labelled(Handle):
 
     values = property(to_numpy)
     iloc = property(to_numpy)
+    columns = property(lambda self: self.axes[1])
     index = property(lambda self: self.axes[0])
     T = property(lambda self: with_labels(np.transpose(self).copy(), self.axes[::-1]))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Array:
+        if (name := _METHODS.get(function)) is None or args[0] is not self:
+            return dispatch(function, args, kwargs)
+        options = {"axis": args[1] if args[1:] else 0 if name.startswith("cum") else None}
+        return getattr(self, name)(
+            **options | ({"ddof": 0} if name in ("var", "std") else {}) | kwargs
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        is_column = len(axes := vars(self).get("axes", ())) == 2 and name in axes[1]
+        return self[name] if is_column else super().__getattr__(name)
+
+    def __iter__(self) -> Any:
+        return iter(self.axes[1] if len(self.axes) == 2 else self.values)
 
     def __getitem__(self, key: Any) -> Array:
         last = self.axes[-1]
@@ -43,18 +64,21 @@ class Labelled(Handle):
         return self.values[key]
 
 
-def _down_columns(function: Any, **defaults: Any) -> Any:
-    def reduce(self: Labelled, axis: Any = 0, **options: Any) -> Array:
-        rest = [] if axis is None else [a for k, a in enumerate(self.axes) if k != axis]
-        return with_labels(function(self.values, axis, **defaults | options), rest)
+def _down_columns(name: str, **defaults: Any) -> None:
+    """pandas works down each column, and skips missing values."""
 
-    return reduce
+    def method(self: Labelled, axis: Any = 0, skipna: bool = True, **options: Any) -> Array:
+        values, axis = self.values, {"index": 0, "columns": 1}.get(axis, axis)
+        result = getattr(np, f"nan{name}" if skipna else name)(values, axis, **defaults | options)
+        if name.startswith("cum"):
+            return with_labels(np.where(np.isnan(values), np.nan, result), self.axes)
+        return with_labels(result, [a for k, a in enumerate(self.axes) if axis not in (k, None)])
+
+    setattr(Labelled, name, method)
 
 
-for _function in (np.sum, np.mean, np.prod, np.min, np.max):
-    setattr(Labelled, _function.__name__, _down_columns(_function))
-for _spread in (np.var, np.std):
-    setattr(Labelled, _spread.__name__, _down_columns(_spread, ddof=1))
+for _name in _METHODS.values():
+    _down_columns(_name, **{"ddof": 1} if _name in ("var", "std") else {})
 
 
 def with_labels(x: Array, axes: list[Any]) -> Array:
@@ -75,8 +99,6 @@ def _agreed(*indexes: Any) -> Any:
 
 def _with_pandas(ufunc: np.ufunc, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
     every = [x.axes if isinstance(x, Labelled) else labels_of(x) for x in inputs]
-    if run := RUN.get():
-        run.labels += filter(None, every)
     if ufunc is np.matmul:
         left, right = every
         if left and right:

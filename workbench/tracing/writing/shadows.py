@@ -5,7 +5,11 @@ Other code would still read the plain array. That is filled with a NaN of our ow
 carries along, and a result that holds this NaN is an error.
 """
 
+import operator
 import weakref
+from collections import deque
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from workbench.arrays.devices import Array, beside, is_array, on_gpu, to_host
 from workbench.arrays.dtypes import is_float
+from workbench.tracing.lines import author_of_class
 from workbench.tracing.refusals import Untraceable
 from workbench.tracing.tracer import innermost
 from workbench.tracing.writing.handles import Handle
@@ -56,6 +61,27 @@ class Shadows:
         if type(x) in (list, tuple):
             return type(x)(map(self.find_all, x))
         return self.find(x) if is_array(x) else x
+
+    def put_into(self, x: Any, note: Callable[[Any, Any], None], depth: int = 5) -> Any:
+        """``x``, with shadows in the place of their arrays, for a library that will look inside it.
+
+        Lists, dicts and the user's objects are changed, and ``note`` is told where, to change them back.
+        """
+        if type(x) in (float, int, str) or not depth:
+            return x
+        if is_array(x):
+            return self.find(x)
+        if type(x) is tuple:
+            parts = tuple(self.put_into(part, note, depth - 1) for part in x)
+            return x if all(map(operator.is_, parts, x)) else parts
+        is_users = type(x) is SimpleNamespace or author_of_class(type(x)) == "user"
+        holder = getattr(x, "__dict__", None) if is_users else x
+        if type(holder) in (list, dict, deque):
+            for key, old in list(holder.items() if type(holder) is dict else enumerate(holder)):
+                if (new := self.put_into(old, note, depth - 1)) is not old:
+                    holder[key] = new
+                    note(holder, key)
+        return x
 
     def cast(self, x: Array) -> Handle:
         """Give a plain array's memory a shadow."""
