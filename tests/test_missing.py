@@ -89,12 +89,14 @@ def test_a_traced_transform_gives_nan_for_a_masked_entry():
     np.testing.assert_allclose(transform(np.ma.masked_equal([2.0, 9], 9)), [1, np.nan])
 
 
-def test_a_derivative_warns_that_it_does_not_follow_a_mask():
+def test_a_derivative_refuses_a_mask():
     data = np.ma.masked_equal(VALUES, 9999)
-    with pytest.warns(UserWarning, match="masked entries"):
+    with pytest.raises(TypeError, match="masked array"):
         wb.grad(np.mean)(data)
-    with pytest.warns(UserWarning, match="masked entries"):
+    with pytest.raises(TypeError, match="masked array"):
         wb.grad(lambda w: np.mean(w - data))(1.0)
+    with pytest.raises(TypeError, match="masked array"):
+        wb.function(wb.grad(np.mean))(data)
     assert wb.grad(lambda w: np.mean(w - data[:5]))(1.0) == 1
 
 

@@ -54,9 +54,11 @@ def test_the_api_page_has_every_public_name():
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_the_docs_code_runs_and_their_links_lead_somewhere(page):
+def test_the_docs_code_runs_and_their_links_lead_somewhere(page, tmp_path):
     text = page.read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    code = "\n".join(re.findall(r"```py(?:thon)?\n(.*?)```", text, re.DOTALL))
+    (script := tmp_path / "page.py").write_text(code, encoding="utf-8")
+    runpy.run_path(str(script))
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
 

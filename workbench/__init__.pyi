@@ -14,7 +14,7 @@ from .ops.cross_entropy.op import log_softmax as log_softmax
 from .ops.cross_entropy.op import softmax as softmax
 from .ops.cross_entropy.op import softmax_cross_entropy as softmax_cross_entropy
 from .ops.cross_entropy.op import sparse_softmax_cross_entropy as sparse_softmax_cross_entropy
-from .ops.logsumexp.op import logsumexp as logsumexp
+from .ops.log_sum_exp import logsumexp as logsumexp
 from .studies import problems as problems
 from .studies.likelihood import fit_box_cox as fit_box_cox
 from .studies.limits import stability_map as stability_map

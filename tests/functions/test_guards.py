@@ -1,15 +1,22 @@
 """A traced function never answers with a value that has changed since it was traced."""
 
+import argparse
+import collections
+import dataclasses
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
+import scipy.stats
 
 import workbench as wb
 
 GENERATOR = np.random.default_rng(0)
-X = np.ones(2)
+X, COUNT = np.ones(2), itertools.count()
 
 
 class Layer:
@@ -99,6 +106,8 @@ def test_a_count_that_the_body_raises_and_reads_is_never_stale():
         lambda x: x * GENERATOR.random(2),
         lambda x: x * np.random.default_rng().random(2),
         lambda x: x * random.random(),
+        lambda x: x * scipy.stats.norm.rvs(size=2),
+        lambda x: x * next(COUNT),
         eval("lambda x: x * np.random.rand(2)"),
         eval("lambda x: x * GENERATOR.random(2)"),
     ],
@@ -130,3 +139,63 @@ def test_a_variable_that_another_thread_reads():
     assert f(X).tolist() == [6, 6]
     with pytest.warns(UserWarning, match="another thread"):
         concrete(X)
+
+
+class Lazy:
+    def __init__(self):
+        self.args, self.recent = argparse.Namespace(rate=1.0), collections.deque([1.0])
+        self.matrix, self.losses = scipy.sparse.eye(2, format="csr"), []
+        self.unread = pd.NaT, random.SystemRandom(), np.random.default_rng()
+
+    @wb.function
+    def __call__(self, x):
+        if not hasattr(self, "weights"):
+            self.weights = np.ones(x.shape)
+        return (self.matrix @ x) @ self.weights * self.args.rate * self.recent[-1]
+
+
+def test_only_what_the_body_reads_is_watched_and_all_of_that():
+    model = Lazy()
+    model(X), model.losses.append(1.0), model.unread[2].random()
+    assert (model(X), model.__call__.trace_log) == (2, ["first call"])
+    model.weights = 2 * model.weights
+    assert model(X) == 4
+    model.args.rate = 2.0
+    assert model(X) == 8
+    model.recent.append(2.0)
+    assert model(X) == 16
+    model.matrix *= 2
+    assert model(X) == 32
+
+
+def test_a_graph_that_replays_another_watches_what_that_one_read():
+    net = Net()
+    net.traced(X)
+    outer, by_name = (
+        wb.function(lambda x: net.traced(x)),
+        wb.function(lambda x: net.scale * x),
+    )
+    given = wb.function(lambda method, x: method(x))
+    outer(X), by_name(X), given(net.__call__, X)
+    net.scale = 3.0
+    assert (outer(X), by_name(X)[0], given(net.__call__, X)) == (6, 3, 6)
+
+
+def test_a_frozen_dataclass_of_numpy_scalars_is_a_constant():
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        count: int
+        rate: float
+
+    f = wb.function(lambda x, options: x[: options.count] if options.rate > 0 else x)
+    assert len(f(X, Options(np.int64(1), np.float64(1)))) == 1
+
+
+def test_setting_an_item_of_an_argument_in_vain_gets_a_warning():
+    def step(params, returns):
+        params["w"] = params["w"] - 1
+        return params if returns else None
+
+    assert wb.function(step)({"w": X}, True)["w"].tolist() == [0, 0]
+    with pytest.warns(UserWarning, match="sets 'w'"):
+        wb.function(step)({"w": X}, False)

@@ -120,3 +120,38 @@ def test_a_random_body_that_would_run_twice_is_refused(rng):
 
     with pytest.raises(RuntimeError, match="draws random numbers"):
         wb.function(wb.grad(lambda x: np.sum(dropout(x))))(np.ones(9))
+
+
+def test_a_keyword_is_read_as_it_was():
+    @wb.custom_gradient
+    def masked(x, *, mask):
+        return x * mask, lambda g: (g * mask,)
+
+    def f(x):
+        mask, total = np.zeros(2), 0
+        for i in range(2):
+            mask[:] = np.arange(2) == i
+            total = total + (i + 1) * np.sum(masked(x, mask=mask))
+        return total
+
+    assert wb.grad(f)(np.ones(2)).tolist() == wb.grad(wb.function(f))(np.ones(2)).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("transform", [wb.function, wb.vmap, wb.jacobian])
+def test_a_body_that_would_read_a_changed_value_the_second_time_is_refused(transform):
+    def f(x):
+        scaled = wb.custom_gradient(lambda x: (x * k, lambda g, k=k: (g * k,)))
+        k = 2
+        x = scaled(x)
+        k = 5
+        return np.sum(scaled(x))
+
+    assert wb.grad(f)(1.0) == 10
+    with pytest.raises(RuntimeError, match="has changed since"):
+        transform(wb.grad(f))(np.ones(2))
+
+
+def test_a_pullback_that_clips_has_no_jvp():
+    clipping = wb.custom_gradient(lambda x: (x, lambda g: (np.clip(g, -0.5, 0.5),)))
+    with pytest.raises(ValueError, match="not linear"):
+        wb.jvp(clipping, (1.0,), (0.1,))

@@ -108,8 +108,8 @@ def test_bad_calls_say_what_to_do(call, message):
 
 
 def test_a_tracer_that_escapes_is_an_error():
-    kept = collections.deque()
-    wb.grad(lambda x: kept.append(x) or x)(1.0)
+    kept = []
+    wb.function(lambda x: kept.append(x) or x)(np.ones(1))
     with pytest.raises(RuntimeError, match="after its function returned"):
         kept[0] + 1
 

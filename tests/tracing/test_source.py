@@ -103,6 +103,14 @@ def by_kind(w):
 by_kind.register(np.ndarray, pair)
 
 
+def kinds(w):
+    cycle = []
+    cycle.append({"all": cycle})
+    cycle.append({"all": cycle})
+    answers = hasattr(w[0], "__len__"), isinstance(w[0], Iterable), type(w) is np.ndarray
+    return w * np.dot([1, 2, 4], answers)
+
+
 def draws(w):
     rows = np.outer([1, 2, 3, 4], w)
     for rng in (np.random.default_rng(0), np.random.RandomState(0)):
@@ -132,10 +140,7 @@ REACHED = {
     "library callbacks": lambda w: (
         sum(map(math.exp, w)) * functools.partial(scipy.stats.norm.pdf, 1)(w)
     ),
-    "kinds": lambda w: (
-        w
-        * (hasattr(w[0], "__len__") + 2 * isinstance(w[0], Iterable) + 4 * (type(w) is np.ndarray))
-    ),
+    "kinds": kinds,
     "singledispatch": lambda w: by_kind(w),
     "deque": lambda w: np.mean(collections.deque([w, w * w]), axis=0),
     "vectorize": lambda w: np.vectorize(lambda a, b: a * b if a > 1 else math.exp(a))(w, X),
@@ -209,11 +214,18 @@ def adds_to_nothing(w):
 
 @pytest.mark.parametrize(
     "f",
-    [stores_past_the_end, adds_to_nothing, lambda w: X[7], lambda w: np.zeros(-1), lambda w: {}[1]],
+    [
+        stores_past_the_end,
+        adds_to_nothing,
+        lambda w: X[7],
+        lambda w: np.zeros(-1),
+        lambda w: {}[1],
+        lambda w: CALLS(1),
+    ],
 )
 def test_a_traceback_is_the_originals(f):
     def frames(run):
-        with pytest.raises((LookupError, ValueError, AttributeError)) as caught:
+        with pytest.raises((LookupError, TypeError, ValueError, AttributeError)) as caught:
             run(1.0)
         last = traceback.extract_tb(caught.tb)[-1]
         return str(caught.value), last.filename, last.lineno, last.name, last.colno

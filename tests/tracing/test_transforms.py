@@ -181,3 +181,15 @@ def test_a_function_that_ignores_its_argument_gets_a_warning():
             assert not transform(lambda weights: layer.loss())(layer.weights).any()
         assert caught[0].filename == __file__
     assert wb.hessian(lambda x: 2 * x)(1.0) == wb.grad(lambda x: 1.0 if x > 0 else 0.0)(1.0) == 0
+
+
+def test_a_dataclass_that_derives_an_array_gets_a_warning():
+    @dataclasses.dataclass
+    class Doubled:
+        w: float
+
+        def __post_init__(self):
+            self.twice = 2 * self.w
+
+    with pytest.warns(UserWarning, match="'twice'"):
+        wb.grad(lambda d: d.w + d.twice)(Doubled(1.0))

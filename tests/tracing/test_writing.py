@@ -1,6 +1,7 @@
 """Writes into arrays, traced and plain. ``test_law`` holds their meaning on random programs."""
 
 import copy
+import gc
 import threading
 import tracemalloc
 import types
@@ -12,6 +13,7 @@ import scipy.sparse
 
 import workbench as wb
 from workbench.tracing.transforms.derivatives import Linearized
+from workbench.tracing.transforms.reverse import Tape
 
 LARGE = 70_000
 
@@ -200,11 +202,23 @@ def by_a_view(buffer, i):
     pair += [-pair[0], 1]
 
 
+def by_an_attribute(buffer, i):
+    buffer.real = np.arange(LARGE) == i + 1
+
+
+def by_an_iterator(buffer, i):
+    for chunk in np.nditer([buffer], ["external_loop"], [["readwrite"]]):
+        chunk[...] = np.arange(LARGE) == i + 1
+
+
 WRITERS = {
     "items": by_items,
     "a view": by_a_view,
     "a method": lambda buffer, i: (buffer.fill(0), buffer.put(i + 1, 1)),
     "a function": lambda buffer, i: np.equal(np.arange(LARGE), i + 1, buffer),
+    "out": lambda buffer, i: np.equal(np.arange(LARGE), i + 1, out=(buffer,)),
+    "an attribute": by_an_attribute,
+    "an iterator": by_an_iterator,
     "an operator": lambda buffer, i: Loader(buffer)[i],
     "no source": eval("lambda buffer, i: (buffer.fill(0), buffer.put(i + 1, 1))"),
 }
@@ -296,6 +310,7 @@ def test_series_keep_their_labels():
     for f in (
         lambda w: (a * w + b.reindex(a.index))[0],
         lambda w: (frame * w).cumsum().sum().sum() + np.std(a * w) + np.sum(frame * w),
+        lambda w: (a * w).copy().clip(0, 99).std() + np.diff(a * w)[0],
         lambda w: (a.diff() * w).sum() + np.mean(a.shift() * w),
         lambda w: (a * w).std() + (frame * w).mean()["q"],
         lambda w: ((frame @ np.array([w, 1]) - a) ** 2).values[0],
@@ -341,3 +356,51 @@ def test_a_masked_array_is_refused():
     for f in (lambda w: np.sum(w * x), lambda w: np.sum(x * w), lambda w: np.dot(w, x)):
         with pytest.raises(TypeError, match="masked array"):
             wb.grad(f)(np.ones(2))
+
+
+def test_a_loop_over_a_vector_sees_what_is_written_on_the_way():
+    def f(w):
+        A = np.array([1.0, -1, 2])
+        for i, a in enumerate(A):
+            if a > 0:
+                A[i] = a * w[i]
+        B = np.ones(3)
+        for b in B:
+            B[1:] = b * w[0]
+        return A.sum() + B[2]
+
+    assert wb.grad(f)(np.ones(3)).tolist() == [4, 0, 2]
+
+
+def test_pythons_own_functions_see_shadows_in_containers():
+    def f(w):
+        named, listed = {"a": np.zeros(2)}, [np.zeros(2), np.ones(2)]
+        named["a"][:] = w
+        listed[0][:] = 3 * w
+        return w @ (sum(named.values()) > 0) + sorted(listed, key=np.linalg.norm)[1][0]
+
+    assert wb.grad(f)(np.ones(2)).tolist() == [4, 1]
+
+
+@pytest.mark.parametrize(
+    "f", [recurrence(9), lambda w: np.sum(np.exp(w) * np.ones(LARGE)[:, None]), wb.function(np.sum)]
+)
+def test_a_tape_is_freed_without_the_collector(f):
+    gc.collect()
+    gc.disable()
+    try:
+        wb.grad(f)(np.ones(9))
+        assert not any(type(x) is Tape for x in gc.get_objects())
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("read", [lambda y, i: np.take(y, i, axis=0), lambda y, i: y.flat[i]])
+def test_a_read_of_one_slot_does_not_put_the_array_together(read):
+    def f(w):
+        y = np.zeros(50)
+        for i in range(1, 50):
+            y[i] = w + read(y, i - 1)
+        return y[-1]
+
+    assert max(np.size(step.values[0]) for step in Linearized(f, [1.0]).tape.steps) == 1

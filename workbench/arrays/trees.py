@@ -11,6 +11,7 @@ from enum import Enum
 from functools import cache, partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import optree
 
 Tree: TypeAlias = Any
@@ -22,7 +23,7 @@ def _is_setting(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_setting, value))
     is_function = callable(value) and not dataclasses.is_dataclass(value)
-    return is_function or isinstance(value, str | int | Enum)
+    return is_function or isinstance(value, str | int | Enum | np.integer | np.bool_)
 
 
 def _take_apart(instance: Any) -> tuple[list[Any], Any, list[str]]:
@@ -81,11 +82,30 @@ tree_map = _with_dataclasses(optree.tree_map)
 tree_structure = _with_dataclasses(optree.tree_structure)
 
 
-def named_leaves(tree: Tree, name: str) -> list[tuple[str, Any]]:
+def named_leaves(tree: Tree, name: str, is_leaf: Any = None) -> list[tuple[str, Any]]:
     """Each leaf with the expression that reaches it, for use in messages.
 
     >>> named_leaves({"w": [1.0, 2.0]}, "params")
     [("params['w'][0]", 1.0), ("params['w'][1]", 2.0)]
     """
-    accessors, leaves, _ = _with_dataclasses(optree.tree_flatten_with_accessor)(tree)
+    accessors, leaves, _ = _with_dataclasses(optree.tree_flatten_with_accessor)(
+        tree, is_leaf=is_leaf
+    )
     return [(path.codify(name), leaf) for path, leaf in zip(accessors, leaves, strict=True)]
+
+
+def derived_leaves(tree: Tree) -> list[str]:
+    """The attributes with leaves that dataclasses in the tree did not get from their callers."""
+    found: list[str] = []
+
+    def look(node: Any) -> bool:
+        if dataclasses.is_dataclass(node) and not tree_is_leaf(node):
+            given = {field.name for field in dataclasses.fields(node) if field.init}
+            values, _, names = _take_apart(node)
+            found.extend(
+                k for k, v in zip(names, values, strict=True) if k not in given and tree_leaves(v)
+            )
+        return False
+
+    tree_leaves(tree, is_leaf=look)
+    return found

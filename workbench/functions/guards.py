@@ -1,79 +1,56 @@
 """A graph freezes what its function read of an object. So note that, and trace again when it differs."""
 
+import argparse
 import functools
-import random
 import weakref
 import zlib
-from types import FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from workbench.arrays.devices import is_array, to_host
 from workbench.tracing.graph import Graph
-from workbench.tracing.lines import author_of_class
-from workbench.tracing.source.binding import GENERATORS
+from workbench.tracing.lines import author_of_class, names_in
+from workbench.tracing.source.chance import GENERATORS, state_of_generator
 from workbench.tracing.tracer import Tracer
+
+# By a path such as "self.layers[0].weights".
+State: TypeAlias = dict[str, Any]
 
 
 class Guard:
     """What must be the same for a graph to serve another call."""
 
-    def __init__(
-        self, graph: Graph, before: dict[str, Any], after: dict[str, Any], drew: bool
-    ) -> None:
-        moved = {path for path in before | after if before.get(path) != after.get(path)}
-        graph._drew |= drew or any(isinstance(after.get(path), Drawn) for path in moved)
-        # The body itself changed these. A count of calls, or a log, makes no difference to the graph.
-        # A count of steps that the body reads does, and then each call is traced.
-        self._ignored = {path for path in moved if not _is_read(path, before, graph._attributes)}
-        self._lists = tuple(
-            path.removeprefix("len(")[:-1] + "["
-            for path in self._ignored
-            if path.startswith("len(")
-        )
-        self._graph, self._state = graph, before
-        self._of_helpers = self._state_of_helpers(after)
+    def __init__(self, graph: Graph, objects: dict[str, Any], before: State) -> None:
+        after = state_of(objects)
+        generators = (place for place, x in after.items() if isinstance(x, Drawn))
+        graph._drew |= any(before.get(place, after[place]) != after[place] for place in generators)
+        self._graph = graph
+        self._state = self._state_now(objects)
+        # If the body changes what it reads, such as a count of steps, the next call is traced too.
+        if graph._attributes is not None:
+            self._state |= {place: before[place] for place in self._state.keys() & before.keys()}
 
-    def _state_of_helpers(self, known: dict[str, Any]) -> dict[str, Any]:
-        """That of the further objects which are named by the functions that the body called."""
-        named = (item for helper in self._graph._helpers for item in objects_of(helper).items())
-        return state_of(
-            {name: x for name, x in named if name not in known and not isinstance(x, GENERATORS)}
-        )
+    def _state_now(self, objects: dict[str, Any]) -> State:
+        named = {k: x for helper in self._graph._helpers for k, x in objects_of(helper).items()}
+        state = state_of(named | objects, self._graph._attributes)
+        return {place: x for place, x in state.items() if not isinstance(x, Drawn)}
 
-    def changes(self, state: dict[str, Any]) -> list[str]:
+    def changes(self, objects: dict[str, Any]) -> list[str]:
         if self._graph._drew:
             return ["it draws random numbers"]
         if self._graph._is_stale:
             return ["a variable that another thread read has changed"]
-        new, old = state | self._state_of_helpers(state), self._state | self._of_helpers
-        if new == old:
+        if (new := self._state_now(objects)) == (old := self._state):
             return []
-        paths = (p for p in new | old if p not in self._ignored and not p.startswith(self._lists))
-        return [f"{path}: has changed" for path in paths if new.get(path) != old.get(path)]
-
-
-def _is_read(path: str, before: dict[str, Any], attributes: set[str] | None) -> bool:
-    name = path.rpartition(".")[2].partition("[")[0]
-    return path in before and not path.startswith("len(") and name in (attributes or ())
+        return [f"{at}: has changed" for at in new | old if new.get(at) != old.get(at)][:3]
 
 
 class Drawn(str):
     """The state of a generator."""
-
-
-def global_draws() -> tuple[Any, ...]:
-    """The state of NumPy's and Python's own generators."""
-    return _drawn(np.random.mtrand.get_bit_generator()), random.getstate()
-
-
-def _drawn(generator: Any) -> Drawn:
-    if isinstance(generator, random.Random):
-        return Drawn(hash(generator.getstate()))
-    bits = getattr(generator, "bit_generator", getattr(generator, "_bit_generator", generator))
-    parts = bits.state["state"].values()
-    return Drawn([part.tobytes() if isinstance(part, np.ndarray) else part for part in parts])
 
 
 def objects_of(f: Any) -> dict[str, Any]:
@@ -86,7 +63,7 @@ def objects_of(f: Any) -> dict[str, Any]:
         return objects_of(wrapped)
     if not isinstance(f, FunctionType):
         return {"self": f}
-    named = {name: f.__globals__.get(name) for name in f.__code__.co_names}
+    named = {name: f.__globals__.get(name) for name in names_in(f.__code__)}
     for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
         if cell != type(cell)():  # It is empty until its name is set.
             named[name] = cell.cell_contents
@@ -94,9 +71,8 @@ def objects_of(f: Any) -> dict[str, Any]:
 
 
 def _only_objects(named: dict[Any, Any]) -> dict[str, Any]:
-    return {
-        str(name): x for name, x in named.items() if _has_attributes(x) or isinstance(x, GENERATORS)
-    }
+    kinds = (MethodType, *GENERATORS)
+    return {str(k): x for k, x in named.items() if isinstance(x, kinds) or _has_attributes(x)}
 
 
 def _is_users(kind: type) -> bool:
@@ -104,44 +80,59 @@ def _is_users(kind: type) -> bool:
 
 
 def _has_attributes(x: Any) -> bool:
-    return isinstance(x, SimpleNamespace) or _is_users(x if isinstance(x, type) else type(x))
+    is_namespace = isinstance(x, SimpleNamespace | argparse.Namespace)
+    return is_namespace or _is_users(x if isinstance(x, type) else type(x))
 
 
-def state_of(objects: dict[str, Any]) -> dict[str, Any]:
-    """Something to compare for each number, array and other thing that the objects hold, by its path."""
-    state: dict[str, Any] = {}
-    waiting, met = list(objects.items()), set()
+def state_of(objects: dict[str, Any], names: set[str] | None = None) -> State:
+    """Something to compare for all that the objects hold, under these attributes or under any."""
+    state: State = {}
+    waiting, met = list(objects.items()), {}
     while waiting:
-        path, x = waiting.pop()
-        if isinstance(x, Tracer):  # An earlier trace left it there.
-            continue
-        if x is None or isinstance(x, int | float | complex | str | bytes | np.generic):
-            state[path] = type(x), repr(x)
-        elif is_array(x) or hasattr(type(x), "to_numpy"):
-            array = np.ascontiguousarray(to_host(x))
-            state[path] = (
-                x.shape,
-                array.dtype,
-                zlib.crc32(array.tobytes()),
+        place, x = waiting.pop()
+        if (summary := _summary(x)) is not None:
+            state[place] = summary
+        # An earlier trace may have left a tracer there.
+        elif not isinstance(x, Tracer) and id(x) not in met:
+            met[id(x)], parts = x, list(_parts(place, x, names))
+            state[place] = (
+                (type(x), len(x)) if isinstance(x, list | tuple | deque | dict) else type(x)
             )
-        elif isinstance(x, GENERATORS):
-            state[path] = _drawn(x)
-        elif id(x) in met:
-            continue
-        elif isinstance(x, list | tuple | dict):
-            met.add(id(x))
-            state[f"len({path})"] = len(x)
-            waiting += [
-                (f"{path}[{k!r}]", v)
-                for k, v in (x.items() if isinstance(x, dict) else enumerate(x))
-            ]
-        elif _has_attributes(x):
-            met.add(id(x))
-            state[path] = type(x)
-            waiting += [(f"{path}.{name}", value) for name, value in _attributes(x).items()]
-        else:
-            state[path] = _Identity(x)
+            waiting += parts
     return state
+
+
+def _summary(x: Any) -> Any:
+    """None for what has parts to look at."""
+    if x is None or isinstance(x, int | float | complex | str | bytes | np.generic):
+        return type(x), repr(x)
+    if is_array(x) or hasattr(type(x), "iloc"):
+        array = to_host(x)
+        return array.shape, array.dtype, zlib.crc32(array.tobytes())
+    if hasattr(type(x), "tocoo"):
+        return tuple(map(_summary, (x.tocoo().data, *x.tocoo().coords)))
+    if isinstance(x, set):
+        return frozenset(x)
+    if isinstance(x, GENERATORS):
+        return Drawn(state_of_generator(x))
+    has_parts = isinstance(x, list | tuple | deque | dict | MethodType | Tracer) or _has_attributes(
+        x
+    )
+    return None if has_parts else _Identity(x)
+
+
+def _parts(place: str, x: Any, names: set[str] | None) -> Iterator[tuple[str, Any]]:
+    if isinstance(x, MethodType):
+        yield f"{place}.__func__", x.__func__
+        yield f"{place}.__self__", x.__self__
+    if isinstance(x, list | tuple | deque | dict):
+        for key, part in x.items() if isinstance(x, dict) else enumerate(x):
+            yield f"{place}[{key!r}]", part
+    if _has_attributes(x):
+        for name, part in _attributes(x).items():
+            # In the source, a private name lacks its class's.
+            if names is None or name in names or "__" + name.partition("__")[2] in names:
+                yield f"{place}.{name}", part
 
 
 def _attributes(x: Any) -> dict[str, Any]:
@@ -149,10 +140,10 @@ def _attributes(x: Any) -> dict[str, Any]:
     found, is_class = {}, isinstance(x, type)
     for kind in filter(_is_users, reversed((x if is_class else type(x)).__mro__)):
         for name, value in vars(kind).items():
-            is_slot = type(value).__name__ == "member_descriptor"
-            if not name.startswith(("__", "_abc_")) and (
-                is_slot or not hasattr(type(value), "__get__")
-            ):
+            is_plain = isinstance(value, MemberDescriptorType) or not hasattr(
+                type(value), "__get__"
+            )
+            if is_plain and not name.startswith(("__", "_abc_")):
                 found[name] = getattr(x, name, None)
     return found if is_class else found | getattr(x, "__dict__", {})
 
@@ -161,7 +152,6 @@ class _Identity:
     """Equal for the same object. It is held weakly where it can be, so that it keeps no instance alive."""
 
     def __init__(self, x: Any) -> None:
-        x = x.__func__ if isinstance(x, MethodType) else x
         self.get = weakref.ref(x) if type(x).__weakrefoffset__ else lambda: x
 
     def __eq__(self, other: object) -> bool:

@@ -3,6 +3,7 @@
 Two calls share a trace exactly when their `Call.key`s are equal.
 """
 
+import dataclasses
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.missing import has_masked
 from workbench.arrays.pairing import labels_of
-from workbench.arrays.trees import named_leaves, tree_is_leaf, tree_map, tree_structure
+from workbench.arrays.trees import named_leaves, tree_is_leaf, tree_leaves, tree_map, tree_structure
 from workbench.functions.specs import TensorSpec
 from workbench.functions.variables import Variable
 from workbench.tracing.operands import as_operand
@@ -50,9 +52,13 @@ class Call:
         self.objects: dict[str, Any] = {}  # The frozen leaves that may have attributes.
         self.parts: dict[str, Any] = {}  # What the trace depends on, by path.
         for path, name, tree in self._arguments():
-            if not tree_is_leaf(tree):  # The body may depend on the order of a dict, too.
+            if not tree_is_leaf(
+                tree, is_leaf=is_constant
+            ):  # The body may depend on the order of a dict, too.
                 self.parts[f"the structure of {path}"] = _outline(tree)
-            for leaf_path, leaf in [(path, tree)] if _is_input(tree) else named_leaves(tree, path):
+            for leaf_path, leaf in (
+                [(path, tree)] if _is_input(tree) else named_leaves(tree, path, is_constant)
+            ):
                 self.parts[leaf_path] = self._describe(leaf_path, name, leaf)
         self.key = tuple(self.parts.items())
 
@@ -81,7 +87,11 @@ class Call:
             return Frozen(
                 type(leaf), bits, repr(leaf) if np.isscalar(leaf) else type(leaf).__name__
             )
-        x = leaf if isinstance(leaf, TensorSpec | Variable) else as_operand(leaf)
+        x = (
+            leaf
+            if isinstance(leaf, TensorSpec | Variable) or has_masked(leaf)
+            else as_operand(leaf)
+        )
         try:
             spec = TensorSpec(x.shape, x.dtype, (isinstance(x, TensorSpec) and x.name) or name)
         except ValueError as error:
@@ -105,7 +115,9 @@ class Call:
             return with_labels(next(remaining), labels_of(leaf)) if _is_input(leaf) else leaf
 
         signature = self.bound.signature
-        arguments = {name: tree_map(swap, x) for name, x in self.bound.arguments.items()}
+        arguments = {
+            name: tree_map(swap, x, is_leaf=is_constant) for name, x in self.bound.arguments.items()
+        }
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments[name] = dict(sorted(arguments[name].items()))
@@ -152,6 +164,13 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return reasons
 
 
+def is_constant(x: Any) -> bool:
+    """Whether it is a dataclass of settings, which is frozen whole, with any NumPy scalars."""
+    if not dataclasses.is_dataclass(x) or type(x).__hash__ is None or tree_is_leaf(x):
+        return False
+    return not any(_is_input(leaf) and not np.isscalar(leaf) for leaf in tree_leaves(x))
+
+
 def _key_of(index: Any) -> Any:
     """A pandas index as something to hash. The usual one is a range."""
     return range(index.start, index.stop, index.step) if hasattr(index, "step") else tuple(index)
@@ -159,7 +178,10 @@ def _key_of(index: Any) -> Any:
 
 def _outline(tree: Any) -> str:
     """A tree without its leaves. A dataclass's own repr might leave out a setting."""
-    structure, shown = tree_structure(tree), repr(tree_map(lambda _: 0, tree))
+    structure, shown = (
+        tree_structure(tree, is_leaf=is_constant),
+        repr(tree_map(lambda _: 0, tree, is_leaf=is_constant)),
+    )
     return f"{shown} with {structure}" if structure.namespace else shown
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from workbench.arrays.trees import Tree, tree_leaves, tree_structure
 from workbench.functions.concrete import ConcreteFunction
-from workbench.functions.guards import Guard, global_draws, objects_of, state_of
+from workbench.functions.copies import contents, replaced
+from workbench.functions.guards import Guard, objects_of, state_of
 from workbench.functions.signatures import Call, differences
 from workbench.functions.specs import TensorSpec
 from workbench.tracing.graph import Graph
@@ -56,16 +57,17 @@ class Traces:
         self, call: Call, objects: dict[str, Any], make: Callable[[], ConcreteFunction]
     ) -> ConcreteFunction:
         """The trace for this call. It is made again if one of the objects has changed."""
-        state = state_of(objects)
         with self._lock:
-            found = self._made.pop(call.key, None)
-            if found and not (changes := found[1].changes(state)):
+            if found := self._made.pop(call.key, None):
                 self._made[call.key] = found
-                return found[0]
-        draws = global_draws()
+        if found and not (changes := found[1].changes(objects)):
+            found[0].graph._tell_run()
+            return found[0]
+        before = state_of(objects)
         made = make()  # Outside the lock, since the body may call this function again.
-        guard = Guard(made.graph, state, state_of(objects), drew=draws != global_draws())
+        guard = Guard(made.graph, objects, before)
         with self._lock:
+            self._made.pop(call.key, None)
             others = sorted(
                 (differences(dict(k), call.parts) for k in reversed(self._made)), key=len
             )
@@ -128,7 +130,14 @@ class TracedFunction:
     def _concrete(self, call: Call) -> ConcreteFunction:
         def body(*symbols: Any) -> Tree:
             args, kwargs = call.with_inputs(symbols)
-            return calling.call(self._f, *args, **kwargs)
+            given = contents([*args, *kwargs.values()])
+            result = calling.call(self._f, *args, **kwargs)
+            if lost := replaced(given, result):
+                warn(
+                    f"{self._name} sets {lost!r} in a container that it was given. That is a copy, so the "
+                    "caller will not see it. Return the container, or write into the array with [...] =."
+                )
+            return result
 
         return self._traces.get(
             call,

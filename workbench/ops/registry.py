@@ -13,7 +13,7 @@ from workbench.ops.cross_entropy.op import (
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
-from workbench.ops.logsumexp.op import logsumexp
+from workbench.ops.log_sum_exp import logsumexp
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.arrays.devices import Array, beside, is_array, on_gpu
+from workbench.arrays.missing import has_masked
 from workbench.arrays.trees import Tree
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import Shape, Sizes
 from workbench.tracing.lines import BLAMED, Line, current_line
 from workbench.tracing.operands import Holder, holds
-from workbench.tracing.primitives.shapes import full_like
+from workbench.tracing.primitives.shapes import batch_entries, full_like
 from workbench.tracing.refusals import Untraceable
 from workbench.tracing.runs import RECORDING, RUN
 from workbench.tracing.source.calling import observe, running
+from workbench.tracing.source.seeing import seen
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.unused import cleared, has_nan, watched
 from workbench.tracing.writing.assignment import assign
@@ -156,7 +158,9 @@ class Graph:
             RECORDING.reset(token)
             RECORDERS.remove(recorder)
         self._strays = list(recorder.strays.values())
-        self._attributes = None if run.blind else run.attributes
+        self._attributes = (
+            None if run.blind or run.reads_all or "__dict__" in run.attributes else run.attributes
+        )
         self._helpers = weakref.WeakSet(run.swapped[first:])
         self._structure, outputs = structure, list(map(_returned, leaves))
         self._careful = Program(recorder.nodes, outputs)
@@ -180,12 +184,24 @@ class Graph:
     def _is_stale(self) -> bool:
         return any(variable._array is not array for variable, array in self._strays)
 
+    def _tell_run(self) -> None:
+        """A graph that replays this one depends on all that this one's function read."""
+        if RECORDING.get() and (run := RUN.get()):
+            run.reads_all |= self._attributes is None
+            run.attributes |= self._attributes or set()
+            for helper in self._helpers:
+                seen(helper)
+
     def _run(self, arrays: Sequence[Array]) -> Tree:
         """The outputs. What the function wrote into its arguments is written into these."""
-        result, written = self._results(list(map(read, arrays)))
+        result, written = self._results(list(map(self._read, arrays)))
         for k, value in written.items():
             _write_back(arrays[k], value, [*arrays[:k], *arrays[k + 1 :]])
         return result
+
+    def _read(self, x: Any) -> Array:
+        """A masked array can go through the nodes for which NumPy itself follows the mask."""
+        return x if has_masked(x) and all(map(_follows_masks, self.nodes)) else read(x)
 
     def _results(self, arrays: Sequence[Array]) -> tuple[Tree, dict[int, Array]]:
         values = {id(symbol): x for symbol, x in zip(self._inputs, arrays, strict=True)}
@@ -208,6 +224,12 @@ class Graph:
             seen.add(id(x))
             results.append(x if is_own else exposed(x))
         return self._structure.unflatten(results)
+
+
+def _follows_masks(node: Node) -> bool:
+    is_entrywise = node.primitive.batch is batch_entries and node.op != "where"
+    is_value = node.line is not None and node.line.stage == "value"
+    return is_value and (is_entrywise or node.op in ("sum", "mean", "max", "min"))
 
 
 def _without_guards(careful: Program) -> tuple[Program, frozenset[int]]:

@@ -66,6 +66,13 @@ def current_line() -> Line | None:
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
+@lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that it names, in the functions and comprehensions inside it too."""
+    inner = (names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return frozenset(code.co_names).union(*inner)
+
+
 def is_rewritten(code: CodeType) -> bool:
     """Rewritten code holds the module of hooks as a constant, which no other code can."""
     return ModuleType in map(type, code.co_consts)

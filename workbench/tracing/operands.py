@@ -17,7 +17,7 @@ from workbench.arrays.dtypes import as_array, as_floats
 from workbench.arrays.missing import has_masked
 from workbench.tracing.refusals import MASKED, MATRIX, SPARSE, UNKNOWN_SIZE, Untraceable
 from workbench.tracing.runs import RUN
-from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, innermost
+from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,7 +82,9 @@ def is_implemented(function: Any) -> bool:
 
 
 def _converted(x: Any, kind: Any, neighbours: tuple[Any, ...]) -> Array:
-    if x is None or isinstance(x, Tracer) or (kind is Operand and isinstance(x, int | float)):
+    if isinstance(x, Tracer):
+        return x.unlabelled()
+    if x is None or (kind is Operand and isinstance(x, int | float)):
         return x
     made = as_operand(x)
     if is_array(x) or isinstance(made, Tracer):
@@ -99,7 +101,11 @@ def _copied(result: Any) -> Any:
 
 def constant(x: Any, like: Array) -> Array:
     """A plain value as an array on the device of ``like``, which may be traced."""
-    return x if isinstance(x, Tracer) else beside(x, innermost(like))
+    return (
+        x
+        if isinstance(x, Tracer)
+        else beside(x, like.neighbour() if isinstance(like, Tracer) else like)
+    )
 
 
 def holds(x: Any, kinds: Any = Tracer) -> bool:

@@ -12,12 +12,14 @@ class Run:
     snapshots: Any  # Keeps the plain arrays that traces hold from changing under them.
     shadows: Any  # The plain arrays that took a traced value.
     # The user's functions and classes that have been met, by id.
-    followed: dict[int, Any] = field(default_factory=dict)
+    followed: dict[tuple[int, bool], Any] = field(default_factory=dict)
     swapped: list[Any] = field(default_factory=list)
     # Whether one of them had no source to read.
     blind: bool = False
     # The names of the attributes that their source reads.
     attributes: set[str] = field(default_factory=set)
+    # Whether a library was given one of the user's objects, and so may have read any of its attributes.
+    reads_all: bool = False
     # Each place outside a function's own variables that may have been given a traced value.
     stores: dict[Any, tuple[Any, Any]] = field(default_factory=dict)
     # The number of random draws, apart from those of generators seeded in this run.

@@ -72,6 +72,13 @@ class Tracer(NDArrayOperatorsMixin):
         """The plain value, for a use that has no slope, such as a branch."""
         return self.value.known_now() if isinstance(self.value, Tracer) else self.value
 
+    def neighbour(self) -> Array:
+        """Some value on its device, which costs nothing to find."""
+        return innermost(self)
+
+    def unlabelled(self) -> "Tracer":
+        return self
+
     def check_alive(self) -> None:
         if not self.owner.alive:
             raise RuntimeError(

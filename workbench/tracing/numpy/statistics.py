@@ -107,10 +107,10 @@ def _running(accumulate: Primitive, neutral: int) -> Callable[..., Array]:
     return running
 
 
-implements(np.sum)(_total(reductions.total, np.add))
+implements(np.sum, view=True)(_total(reductions.total, np.add))
 implements(np.prod)(_total(product, np.multiply))
-implements(np.max, np.amax)(_extreme(reductions.largest, np.maximum))
-implements(np.min, np.amin)(_extreme(reductions.smallest, np.minimum))
+implements(np.max, np.amax, view=True)(_extreme(reductions.largest, np.maximum))
+implements(np.min, np.amin, view=True)(_extreme(reductions.smallest, np.minimum))
 implements(np.any)(_truth(reductions.any_true, False))
 implements(np.all)(_truth(reductions.all_true, True))
 implements(np.argmax)(_position(reductions.argmax))
@@ -139,7 +139,7 @@ def _per_entry(
     return (total / np.maximum(count - ddof, 0)).astype(total.dtype)
 
 
-@implements(np.mean)
+@implements(np.mean, view=True)
 def _mean(
     a: Like, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False, where: Operand = True
 ) -> Array:

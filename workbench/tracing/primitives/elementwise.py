@@ -67,8 +67,9 @@ def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * out * np.log(x + (x == 0))  # 0ʸ is flat too.
 
 
-def sigmoid_slope(x: Array) -> Array:
-    return scipy.special.expit(x) * scipy.special.expit(-x)  # s·(1 − s) would round to 0 past 37.
+def _squared_sech(x: Array) -> Array:
+    """1 − tanh² would round to 0 past 19."""
+    return np.square(1 / np.cosh(x))
 
 
 def _share_of_sum(g: Array, out: Array, x: Array, rival: Array) -> Array:
@@ -120,7 +121,7 @@ entrywise(np.exp, lambda g, out, x: g * out)
 entrywise(np.log, lambda g, out, x: g / x)
 entrywise(np.sin, lambda g, out, x: g * np.cos(x))
 entrywise(np.cos, lambda g, out, x: -g * np.sin(x))
-entrywise(np.tanh, lambda g, out, x: g * 4 * sigmoid_slope(2 * x))
+entrywise(np.tanh, lambda g, out, x: g * _tanh_slope(x))
 for _chooser in (np.maximum, np.minimum):
     entrywise(_chooser, _winner_takes, swapped(_winner_takes), uses=routed, drops=True)
 where = entrywise(
@@ -152,8 +153,17 @@ entrywise(
 )
 entrywise(
     scipy.special.expit,
-    lambda g, out, x: g * sigmoid_slope(x),
+    lambda g, out, x: g * _tanh_slope(x / 2) / 4,
     formula=lambda x: 1 / (1 + np.exp(-x)),
+)
+_tanh_slope = Primitive(
+    "tanh_slope",
+    _squared_sech,
+    entry_by_entry(_squared_sech),
+    [lambda g, out, x: -2 * g * out * np.tanh(x)],
+    batch=batch_entries,
+    uses=same_entries,
+    formula=lambda x: 4 * scipy.special.expit(2 * x) * scipy.special.expit(-2 * x),
 )
 entrywise(np.logaddexp, _share_of_sum, swapped(_share_of_sum), formula=_logaddexp)
 entrywise(np.not_equal, formula=lambda x, y: ~(x == y))

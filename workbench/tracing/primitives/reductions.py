@@ -33,6 +33,11 @@ def kept(reduced: Array, axis: Axis, keepdims: bool) -> Array:
     return reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
 
 
+def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
+    # For a small array, np.sum spends most of its time on the way to this.
+    return (np.add.reduce if type(x) is np.ndarray else np.sum)(x, axis, keepdims=keepdims)
+
+
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return broadcast_like(kept(g, axis, keepdims), x)
 
@@ -101,7 +106,7 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
 
 def _share(total: Array, x: Array, axis: Axis, ddof: float = 0) -> Array:
     """``total`` over the number of entries that were reduced, which may not fit a half type."""
-    count = math.prod(np.shape(x)[i] for i in axes_of(x, axis))
+    count = np.size(x) if axis is None else math.prod(x.shape[i] for i in axes_of(x, axis))
     return (total / np.float64(max(count - ddof, 0) if count else 1)).astype(total.dtype)
 
 
@@ -130,7 +135,7 @@ share: Primitive = Primitive(
     batch=_share_batch,
     uses=same_entries,
 )
-total = reduction("sum", np.sum, _sum_rule, uses=routed)
+total = reduction("sum", _sum, _sum_rule, uses=routed)
 largest = reduction("max", np.max, _extreme_rule, uses=routed, drops=True)
 smallest = reduction("min", np.min, _extreme_rule, uses=routed, drops=True)
 argmax = reduction("argmax", np.argmax, batch=_position_batch)

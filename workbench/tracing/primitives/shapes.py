@@ -23,7 +23,9 @@ from workbench.tracing.tracer import known
 Mapped: TypeAlias = Sequence[bool]
 
 
-_PLAIN = np.ndarray, np.float64
+# These take short cuts, since on small arrays NumPy's general functions cost more than the work.
+_PLAIN = np.ndarray, np.float64, np.float32
+FILLED_UP_TO = 2048
 
 
 def routed(primitive: Primitive, *arguments: Any, **options: Any) -> list[Array]:
@@ -106,6 +108,20 @@ def _sum_like(x: Array, like: Array) -> Array:
     return (x if x.shape == shape else x.reshape(shape)).astype(dtype, copy=False)
 
 
+def _broadcast_like(x: Array, like: Array) -> Array:
+    if type(x) in _PLAIN and type(like) is np.ndarray and like.size <= FILLED_UP_TO:
+        filled = np.empty(like.shape, x.dtype)
+        filled[...] = x
+        return filled
+    return np.broadcast_to(x, shape_of(like))
+
+
+def _expand_dims(x: Array, axis: Any) -> Array:
+    if type(x) is np.ndarray and type(axis) is int and -x.ndim - 1 <= axis <= x.ndim:
+        return x[(slice(None),) * (axis % (x.ndim + 1)) + (None,)]
+    return np.expand_dims(x, axis)
+
+
 def _sum_like_batch(_: Primitive, mapped: Mapped, *operands: Array) -> Array:
     x, like = spread(mapped, operands)
     return reshape_like(sum_like(x, padded(like, x.ndim - 1)), like)
@@ -130,7 +146,7 @@ sum_like: Primitive = _moving(
 )
 broadcast_like: Primitive = _moving(
     "broadcast_like",
-    lambda x, like: np.broadcast_to(x, shape_of(like)),
+    _broadcast_like,
     like(1),
     [_unchanged],
     batch=_broadcast_like_batch,
@@ -231,7 +247,7 @@ reshape_like: Primitive = _reshaping(
     batch=lambda _, mapped, *operands: reshape_like(*spread(mapped, operands)),
     view=False,
 )
-expand_dims = _reshaping("expand_dims", np.expand_dims, _expand_dims_shape, batch=batch_along)
+expand_dims = _reshaping("expand_dims", _expand_dims, _expand_dims_shape, batch=batch_along)
 squeeze = _reshaping("squeeze", np.squeeze, _squeeze_shape, batch=batch_along)
 transpose: Primitive = _moving(
     "transpose",

@@ -1,12 +1,12 @@
 """The hook on each call. It acts only where a traced value is handed to code that has no hook of its own.
 
-It also counts random draws, and tells `Snapshots` of each call that might write to a borrowed array.
+It also counts draws, and tells `Snapshots` of each call that might write to a borrowed array.
 """
 
+import builtins
 import itertools
 import math
 import operator
-import random
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,21 +15,24 @@ from typing import Any
 
 import numpy as np
 
-from workbench.tracing.lines import author_of
+from workbench.tracing.lines import author_of, author_of_class
 from workbench.tracing.operands import Holder, holds, is_implemented
 from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
-from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, is_plain_array, seen
+from workbench.tracing.source.chance import MAKERS, is_a_draw, made_in
+from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, entries, is_plain_array, seen
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.handles import Handle
 from workbench.tracing.writing.labels import Labelled
 from workbench.tracing.writing.snapshots import BORROWED_FROM
 
-GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-
+# What may hold a traced value once it is stored.
+HOLDERS = Tracer, list, tuple, dict
+# Python's functions that read nothing inside their arguments.
+_LOOK_AT_THE_OUTSIDE = frozenset({"hasattr", "id", "isinstance", "len", "range", "super", "type"})
 # With at most two arguments, NumPy's functions and methods of these names write to neither.
 _ONLY_READ = frozenset({
-    "len", "isinstance", "asarray", "astype", "copy", "reshape", "ravel", "transpose", "zeros_like",
+    "asarray", "astype", "copy", "reshape", "ravel", "transpose", "zeros_like",
     "sum", "mean", "std", "var", "max", "min", "dot",
 })  # fmt: skip
 
@@ -71,28 +74,36 @@ def _ends(item: Any) -> Any:
 def _bind_library(
     run: Run, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[], Any]:
+    if not callable(f):
+        return f  # The user's line raises Python's own error.
     owner = f.__self__ if isinstance(f, BuiltinFunctionType | MethodType) else None
-    if (f is math.fsum or f is np.fromiter) and args and isinstance(args[0], Iterator):
+    name = f.__name__ if isinstance(f, BuiltinFunctionType | type) else ""
+    if name in _LOOK_AT_THE_OUTSIDE and (type(f) is type or owner is builtins):
+        is_about_a_tracer = args and isinstance(args[0], Tracer) and not (f is type and args[1:])
+        return partial(IMPLEMENTATIONS.get(f, f) if is_about_a_tracer else f, *args, **kwargs)
+    if isinstance(owner, list | dict | deque):
+        if name == "append" and args and isinstance(args[0], HOLDERS):
+            run.note_store(owner, len(owner))
+        if name in ("values", "items") and run.shadows.active:
+            run.shadows.put_into(owner, run.note_store)
+        return partial(f, *args, **kwargs)
+    if f is enumerate or f is zip:
+        args = tuple(map(entries, args))
+    elif (f is math.fsum or f is np.fromiter) and args and isinstance(args[0], Iterator):
         # To see whether its items are traced.
         args = (list(itertools.islice(args[0], _count(*args, **kwargs))), *args[1:])
-    ours = _our_version(f, owner)
-    if run.shadows.active and (ours or f is sum or not _is_builtin(f, owner)):
+    if run.shadows.active:
         args, kwargs = run.shadows.put_into((args, kwargs), run.note_store)
     given = (*args, *kwargs.values())
-    if any(isinstance(x, GENERATORS) and x not in run.seeded for x in (owner, *given)):
-        run.draws += 1
-    if (
-        ours
-        and not (f is type and args[1:])
-        and any_traced(given[:1] if f is isinstance else given)
-    ):
+    run.draws += is_a_draw(run, f, owner, given, kwargs)
+    if (ours := _our_version(f, owner)) and any_traced(given):
         return partial(ours, args, kwargs)
-    if f is np.random.default_rng or f is np.random.RandomState or f is random.Random:
-        return partial(_generator, run, f, args, kwargs)
-    if isinstance(owner, list) and f.__name__ == "append" and holds(args):
-        run.note_store(owner, len(owner))
+    if any(f is maker for maker in MAKERS):
+        return partial(made_in, run, f, args, kwargs)
+    run.reads_all |= any(author_of_class(type(x)) == "user" for x in given)
+    few = (part for x in given if type(x) in (list, tuple) for part in x[:16])
     count = len(args) + is_plain_array(owner)
-    if any(map(may_be_borrowed, (owner, *given))) and not _only_reads(f, count, kwargs):
+    if any(map(may_be_borrowed, (owner, *given, *few))) and not _only_reads(f, count, kwargs):
         run.snapshots.recall()
     return partial(f, *args, **kwargs)
 
@@ -116,12 +127,6 @@ def _count(items: Any, dtype: Any = None, count: int = -1) -> int | None:
     return None if count < 0 else count
 
 
-def _is_builtin(f: Any, owner: Any) -> bool:
-    """Python's own, such as len, zip and a list's append, move a container's items without reading them."""
-    kind = type(owner) if isinstance(owner, list | dict) else f
-    return getattr(kind, "__module__", None) in ("builtins", "itertools", "collections")
-
-
 def _only_reads(f: Any, count: int, kwargs: dict[str, Any]) -> bool:
     most = f.nin if type(f) is np.ufunc else 2 if getattr(f, "__name__", "") in _ONLY_READ else -1
     return count <= most and "out" not in kwargs
@@ -143,14 +148,6 @@ def any_traced(given: tuple[Any, ...]) -> bool:
 
 def may_be_borrowed(x: Any) -> bool:
     return is_plain_array(x) and max(x.size, getattr(x.base, "size", 0)) >= BORROWED_FROM
-
-
-def _generator(run: Run, make: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """One that is seeded here draws the same numbers at every call, so its draws are constants."""
-    made = make(*args, **kwargs)
-    if any(isinstance(seed, int | np.integer | list | tuple) for seed in (*args, *kwargs.values())):
-        run.seeded.append(made)
-    return made
 
 
 def _is_table(x: Any) -> bool:

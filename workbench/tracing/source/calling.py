@@ -1,6 +1,7 @@
 """How a transform runs the user's function, and leaves the user's objects as plain NumPy would."""
 
 import gc
+import operator
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from workbench.tracing.operands import Holder
 from workbench.tracing.refusals import warn
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source import hooks
+from workbench.tracing.source.chance import global_state
 from workbench.tracing.source.following import restore
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.writing.handles import Handle, current, exposed, read
 from workbench.tracing.writing.shadows import Shadows
 from workbench.tracing.writing.snapshots import Snapshots
 
-DEEPEST = 4  # Containers in containers that are searched for a stored traced value.
+MOST_CONTAINERS = 256  # Those in one stored value that are searched for traced values.
 
 
 def call(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -44,6 +46,7 @@ def observe(
     """Run ``f`` under a trace, and read its result."""
     is_outermost, token = RUN.get() is None, RUN.set(run)
     draws, shadows, stores, refusals = run.draws, set(run.shadows.active), run.stores, run.refusals
+    chance = None if trace.differentiates else global_state()
     run.stores, run.refusals, trace.snapshots = {}, [], run.snapshots
     try:
         with trace:
@@ -68,7 +71,7 @@ def observe(
             restore(run)
     for complaint in complaints + outliving:
         complain(complaint)
-    return Result(leaves, structure, run.draws > draws)
+    return Result(leaves, structure, run.draws > draws or bool(chance and chance != global_state()))
 
 
 def _caught(refusals: list[Exception]) -> list[str]:
@@ -124,26 +127,28 @@ def _settle_shadows(run: Run, trace: Trace, older: set[int]) -> list[str]:
 def _settle_stores(run: Run, trace: Trace) -> None:
     """What was stored in an attribute or a container, such as a running mean, becomes its value."""
 
-    def settled(x: Any, depth: int) -> Any:
-        if isinstance(x, Handle):
-            if x.memory.is_lost or not any(map(trace.owns, (x.memory.value, *x.memory.pieces))):
-                return x
-            if (original := hooks.stored(x)) is not x:
-                return original
-            return x if (values := trace.lowered(current(x))) is None else exposed(values)
-        if type(x) is tuple and depth:
-            parts = [settled(part, depth - 1) for part in x]
-            return x if all(new is old for new, old in zip(parts, x, strict=True)) else tuple(parts)
-        if type(x) in (list, dict) and depth:
-            for key in list(x) if isinstance(x, dict) else range(len(x)):
-                x[key] = settled(x[key], depth - 1)
-        return x
-
     for holder, key in run.stores.values():
         by_index = isinstance(holder, dict | list | deque)
         try:
             old = holder[key] if by_index else getattr(holder, key)
         except (LookupError, AttributeError, ValueError):  # It has been deleted since.
             continue
-        if (new := settled(old, DEEPEST)) is not old:
+        if (new := _settled(old, trace, set())) is not old:
             (type(holder).__setitem__ if by_index else setattr)(holder, key, new)
+
+
+def _settled(x: Any, trace: Trace, met: set[int]) -> Any:
+    if isinstance(x, Handle):
+        if (original := hooks.stored(x)) is not x:
+            return original
+        if x.memory.is_lost or not any(map(trace.owns, (x.memory.value, *x.memory.pieces))):
+            return x
+        return x if (values := trace.lowered(current(x))) is None else exposed(values)
+    if type(x) is tuple:
+        parts = [_settled(part, trace, met) for part in x]
+        return x if all(map(operator.is_, parts, x)) else tuple(parts)
+    if type(x) in (list, dict) and id(x) not in met and len(met) < MOST_CONTAINERS:
+        met.add(id(x))
+        for key in list(x) if isinstance(x, dict) else range(len(x)):
+            x[key] = _settled(x[key], trace, met)
+    return x

@@ -9,7 +9,7 @@ import threading
 from types import CodeType, FunctionType
 from typing import Any
 
-from workbench.tracing.lines import author_of, is_rewritten
+from workbench.tracing.lines import author_of, is_rewritten, names_in
 from workbench.tracing.runs import Run
 from workbench.tracing.source.rewriting import Rewritten, rewritten
 
@@ -31,6 +31,7 @@ def follow(run: Run, function: FunctionType) -> None:
         own, count = _SWAPPED.get(function, (function.__code__, 0))
         # It was defined by code that was rewritten.
         if is_rewritten(own):
+            run.attributes |= names_in(own)
             return
         if (found := _CACHE.get(id(own))) is None:
             if len(_CACHE) >= MOST_CODE:

@@ -3,7 +3,17 @@
 import operator
 
 from workbench.tracing.source.binding import bind, matched, shown
-from workbench.tracing.source.seeing import seen
+from workbench.tracing.source.seeing import entries, seen
 from workbench.tracing.source.storing import attributes, items, stored
 
-__all__ = ["attributes", "bind", "items", "matched", "operator", "seen", "shown", "stored"]
+__all__ = [
+    "attributes",
+    "bind",
+    "entries",
+    "items",
+    "matched",
+    "operator",
+    "seen",
+    "shown",
+    "stored",
+]

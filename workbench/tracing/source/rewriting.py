@@ -4,6 +4,7 @@
     f(x)             seen(bind(f, x)())
     a[i]             seen(bind(getitem, a, i)())
     a @ b            bind(matmul, a, b)()
+    for x in a       for x in entries(a)
     a[i] = v         items(a)[i] = v
     a.b = v          attributes(a).b = v
     x += v           x = stored(bind(iadd, x, v)())
@@ -61,6 +62,7 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self) -> None:
         self.attributes: set[tuple[int, str]] = set()
         self.outer_names: set[str] = set()
+        self._logs: list[ast.expr] = []
 
     def visit(self, node: Any) -> Any:
         # A pattern must stay as it is written, and so must an annotation, which may be kept as text.
@@ -83,7 +85,8 @@ class Rewriter(ast.NodeTransformer):
             node.value = _hook("attributes", node.value)
         if not isinstance(node.ctx, ast.Load):
             return node
-        self.attributes.add((node.lineno, node.attr))
+        if node not in self._logs:
+            self.attributes.add((node.lineno, node.attr))
         return _hook("seen", node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
@@ -95,6 +98,9 @@ class Rewriter(ast.NodeTransformer):
         return _hook("seen", _called(node, _operator("getitem"), node.value, node.slice))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        # To append to a log is not to read it.
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "append":
+            self._logs.append(node.func.value)
         self.generic_visit(node)
         return _hook("seen", _called(node, node.func, *node.args, keywords=node.keywords))
 
@@ -112,6 +118,13 @@ class Rewriter(ast.NodeTransformer):
         old = _hook("seen", ast.Name(node.target.id, ast.Load()))
         new = _called(node, _operator(_UPDATES[type(node.op)]), old, node.value)
         return ast.Assign([node.target], _hook("stored", new))
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> Any:
+        self.generic_visit(node)
+        node.iter = _hook("entries", node.iter)
+        return node
+
+    visit_comprehension = visit_For
 
     def visit_Match(self, node: ast.Match) -> ast.stmt:
         self.generic_visit(node)

@@ -2,12 +2,12 @@
 
 import functools
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from workbench.tracing.lines import author_of_class
+from workbench.tracing.lines import author_of, author_of_class, is_rewritten
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.following import follow, unnamed_methods
 from workbench.tracing.writing.handles import Flat, Handle
@@ -16,7 +16,8 @@ NUMPY_FUNCTION = type(np.sum)
 # Objects of these types run none of the user's code, and hold no array's memory themselves.
 INERT = frozenset({
     Handle, ModuleType, np.ufunc, NUMPY_FUNCTION, BuiltinFunctionType, type(None), type(...), bool, int,
-    float, complex, str, bytes, slice, range, tuple, list, dict, set, frozenset,
+    float, complex, str, bytes, slice, range, tuple, list, dict, set, frozenset, enumerate, zip, reversed,
+    type({}.items()), type({}.values()), type({}.keys()),
     *np.sctypeDict.values(), *(type(np.dtype(kind)) for kind in np.sctypeDict.values()),
 })  # fmt: skip
 
@@ -27,6 +28,8 @@ def seen(x: Any) -> Any:
         return x
     if type(x) is np.ndarray:
         return run.shadows.find(x) if run.shadows.active else x
+    if type(x) is FunctionType and author_of(x.__code__.co_filename) == "engine" and not x.__dict__:
+        return x
     if isinstance(x, MethodType):
         if not is_plain_array(x.__self__):
             seen(x.__func__), seen(x.__self__)
@@ -36,11 +39,18 @@ def seen(x: Any) -> Any:
         return Flat(base)
     elif is_plain_array(x):
         return run.shadows.find(x)
-    else:
+    elif not (isinstance(x, GeneratorType) and is_rewritten(x.gi_code)):
         code = x if isinstance(x, FunctionType | type) or _is_cached(x) else type(x)
-        if id(code) not in run.followed:
-            run.followed[id(code)] = code
+        if (key := (id(code), code is x)) not in run.followed:
+            run.followed[key] = code
             _meet(run, code, is_instance=code is not x)
+    return x
+
+
+def entries(x: Any) -> Any:
+    """What a loop goes through. A vector may get a shadow on the way, so look for one at each step."""
+    if type(x) is np.ndarray and x.ndim == 1 and x.flags.writeable and RUN.get():
+        return (seen(x)[i] for i in range(len(x)))
     return x
 
 

@@ -9,13 +9,11 @@ import numpy as np
 from workbench.tracing.operands import holds
 from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
-from workbench.tracing.source.binding import any_traced, bind, may_be_borrowed
+from workbench.tracing.source.binding import HOLDERS, any_traced, bind, may_be_borrowed
 from workbench.tracing.source.seeing import is_plain_array, seen
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import Flat, Handle
-
-_HOLDERS = Tracer, list, tuple, dict
 
 
 def stored(x: Any) -> Any:
@@ -68,7 +66,7 @@ class _Items:
                 assign(x, index, value)
             elif isinstance(x, dict | list):
                 x[index] = stored(value)
-                if isinstance(value, _HOLDERS) and not isinstance(index, slice):
+                if isinstance(value, HOLDERS) and not isinstance(index, slice):
                     self._run.note_store(x, index)
             else:
                 x[index] = value
@@ -89,9 +87,10 @@ class _Attributes:
         run, x = object.__getattribute__(self, "target")
         if isinstance(x, Tracer):
             unsupported(f"setting an array's {name}")
+        _before_write(run, x)
         with _UNSEEN:
             setattr(x, name, stored(value))
-        if isinstance(value, _HOLDERS):
+        if isinstance(value, HOLDERS):
             run.note_store(vars(x) if type(getattr(x, "__dict__", None)) is dict else x, name)
 
 

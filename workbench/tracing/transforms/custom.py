@@ -8,13 +8,13 @@ import numpy as np
 
 from workbench.arrays.devices import Array, is_array, to_host
 from workbench.arrays.dtypes import dtype_of
-from workbench.arrays.trees import tree_flatten, tree_is_leaf, tree_leaves
+from workbench.arrays.trees import tree_flatten, tree_is_leaf, tree_leaves, tree_map
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import Holder, as_operand
 from workbench.tracing.source.calling import call, running
 from workbench.tracing.source.hooks import seen
-from workbench.tracing.tracer import Tracer
+from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.handles import Handle, current, exposed, read
 
 
@@ -47,14 +47,17 @@ def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Calla
         running().snapshots.recall()  # The pullback may write to any array.
         # The body gets copies, since it may write to them, and its pullback reads them much later.
         kept = [None if k in traced else _copied(x) for k, x in enumerate(leaves)]
-        callers = [leaves]
+        named, callers = tree_map(_copied, kwargs), [leaves]
+        probes: list[Array] = []
 
         def forward(*operands: Array) -> tuple[Array, Callable[..., list[Array]]]:
             before = list(kept)
             for k, x in zip(traced, operands, strict=True):
                 before[k] = x
             given = list(map(_copied, before))
-            value, pullback = _pair(name, call(f, *structure.unflatten(given), **kwargs), operands)
+            value, pullback = _pair(
+                name, call(f, *structure.unflatten(given), **tree_map(_copied, named)), operands
+            )
             if callers:
                 _pass_on_writes(name, callers.pop(), before, given)
 
@@ -67,21 +70,31 @@ def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Calla
         def again(wanted: Sequence[int], g: Array, out: Array, *operands: Array) -> list[Array]:
             """Where the first call saw no plain arrays, there is no pullback to keep."""
             run = running()
-            draws, rules = run.draws, forward(*operands)[1]
-            if run.draws > draws:
+            draws, (second, rules) = run.draws, forward(*operands)
+            # A graph has no values to compare, but for those of the samples.
+            pair = (
+                (probes[0], probe(operands, 2))
+                if probes and isinstance(innermost(out), Tracer)
+                else (out, second)
+            )
+            if run.draws > draws or _differ(*map(innermost, pair)):
                 raise RuntimeError(
-                    f"{name} draws random numbers, and has to be run twice here, so its gradient would "
-                    "not be that of its value. Draw them outside, and pass them in."
+                    f"{name} has to be run twice here. But it draws random numbers, or reads something "
+                    "that has changed since, so its gradient would not be its value's. Pass those in."
                 )
             return rules(wanted, g, out, *operands)
 
         def value(*operands: Array) -> Array:
             return forward(*map(current, operands))[0]
 
+        @np.errstate(all="ignore")
+        def probe(operands: Sequence[Array], guess: int) -> Array:
+            return value(*(_sample(x, guess) for x in operands))
+
         def infer(*operands: Array) -> tuple[Any, np.dtype]:
             # Its body may be any code, so try it, with two guesses at each unknown size.
-            with np.errstate(all="ignore"):
-                a, b = (value(*(_sample(x, guess) for x in operands)) for guess in (2, 3))
+            a, b = probe(operands, 2), probe(operands, 3)
+            probes.append(a)
             sizes = zip(np.shape(a), np.shape(b), strict=True)
             return tuple(m if m == n else None for m, n in sizes), dtype_of(a)
 
@@ -95,6 +108,14 @@ def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Calla
 
 def _copied(x: Any) -> Any:
     return x.copy("K") if is_array(x) else exposed(current(x)) if isinstance(x, Tracer) else x
+
+
+def _differ(a: Array, b: Array) -> bool:
+    """Whether two values are known, and are further apart than rounding could put them."""
+    if isinstance(a, Tracer) or isinstance(b, Tracer) or np.shape(a) != np.shape(b):
+        return False
+    a, b = to_host(a).astype(float), to_host(b).astype(float)
+    return not np.allclose(a, b, 0, 1e-3 * np.abs(a[np.isfinite(a)]).max(initial=0), equal_nan=True)
 
 
 def _pass_on_writes(name: str, leaves: list[Any], before: list[Any], after: list[Any]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.arrays.devices import Array, is_array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.arrays.pairing import labels_of
-from workbench.arrays.trees import Tree, tree_flatten, tree_map
+from workbench.arrays.trees import Tree, derived_leaves, tree_flatten, tree_map
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import constant
 from workbench.tracing.primitives import elementwise
@@ -27,6 +27,18 @@ Argnums: TypeAlias = int | Sequence[int]
 
 # Entries in the largest array of a Jacobian's backward pass. More rows than fit take several passes.
 ROOM = 2**21
+_NOT_LINEAR = {
+    "absolute",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "norm",
+    "power",
+    "sqrt",
+    "square",
+    "tanh",
+}
 
 
 class Linearized:
@@ -34,6 +46,11 @@ class Linearized:
 
     def __init__(self, f: Function, args: Sequence[Tree]) -> None:
         leaves, self._structure = tree_flatten(tuple(args))
+        if self._structure.namespace and (derived := derived_leaves(args)):
+            warn(
+                f"A dataclass holds {derived[0]!r}, which is no argument of its __init__. It gets a gradient "
+                "of its own, which does not reach the fields that it came from. Make it a property."
+            )
         run = running()
         self.snapshots = run.snapshots
         self.tape = tape = Tape()
@@ -127,6 +144,11 @@ def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple
     ones = tree_map(lambda y: np.ones_like(y, None if is_float(dtype_of(y)) else float)[()], result)
     transposed = Linearized(linear.pullback, [ones])
     transposed.tape.holds_slopes = True
+    if bent := _NOT_LINEAR.intersection(step.primitive.name for step in transposed.tape.steps):
+        raise ValueError(
+            f"A pullback applies {min(bent)} to its cotangent, as when it clips it. So it is not linear, and "
+            "is no function's derivative in a direction. Use wb.grad or wb.vjp."
+        )
     return result, transposed.pullback(tuple(tangents))[0]
 
 
@@ -290,7 +312,7 @@ def _chosen(gradients: tuple[Tree, ...], argnums: Argnums) -> Tree:
 def _differentiable(leaf: Any) -> Array:
     leaf = read(leaf)
     if not is_float(dtype := dtype_of(leaf)):
-        if dtype == object and not is_array(leaf):
+        if dtype.kind == "O" and not is_array(leaf):
             raise ValueError(
                 f"An argument is a {type(leaf).__name__}, in which a derivative cannot find the arrays. "
                 "Pass them in a dict, a list or a dataclass, or leave that argument out of argnums."

@@ -14,6 +14,7 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.tracing.core import Primitive, Rules, Trace, pull, with_rules
+from workbench.tracing.inference import shape_of
 from workbench.tracing.lines import BLAMED, Line, current_line
 from workbench.tracing.primitives.indexing import Part, scattered
 from workbench.tracing.primitives.shapes import fit_to
@@ -122,7 +123,7 @@ class Tape(Trace):
         whole = (
             len(seeds) == 1
             and not isinstance(g := seeds[0][1], Tracer)
-            and np.size(g) == 1
+            and shape_of(g) == ()
             and g != 0
         )
         if whole and not any(step.primitive.drops for step in self.steps):

@@ -55,7 +55,9 @@ watched = Primitive(
 
 
 def has_nan(x: Array) -> bool:
-    least = x.min() if getattr(x, "size", 0) else 0
+    if not getattr(x, "size", 0):
+        return False
+    least = np.minimum.reduce(x, None) if type(x) is np.ndarray else x.min()
     return bool(least != least)
 
 

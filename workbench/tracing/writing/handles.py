@@ -174,6 +174,9 @@ class Handle(Tracer):
     def flat(self) -> "Flat":
         return Flat(self)
 
+    def neighbour(self) -> Array:
+        return innermost(self.memory.value)
+
     def check_alive(self) -> None:
         if isinstance(value := self.value, Tracer):
             value.check_alive()
@@ -237,11 +240,14 @@ class Flat:
         self._x = x
 
     def __getitem__(self, index: Any) -> Array:
-        return self._x.flatten()[index]
+        return self._x[self._index(index)]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        where = np.unravel_index(np.arange(self._x.size)[index], known(self._x.shape))
-        IMPLEMENTATIONS[operator.setitem](self._x, where, value)
+        IMPLEMENTATIONS[operator.setitem](self._x, self._index(index), value)
+
+    def _index(self, index: Any) -> tuple[Any, ...]:
+        numbers = range if isinstance(index, int | np.integer) else np.arange
+        return np.unravel_index(numbers(self._x.size)[index], known(self._x.shape))
 
     def __iter__(self) -> Any:
         return iter(self._x.flatten())

@@ -28,15 +28,17 @@ class Labelled(Handle):
     def to_numpy(self) -> Array:
         return Handle(self.memory)
 
+    unlabelled = to_numpy
     values = property(to_numpy)
     iloc = property(to_numpy)
     columns = property(lambda self: self.axes[1])
     index = property(lambda self: self.axes[0])
-    T = property(lambda self: with_labels(np.transpose(self).copy(), self.axes[::-1]))
+    T = property(lambda self: with_labels(self.values.T.copy(), self.axes[::-1]))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Array:
         if (name := _METHODS.get(function)) is None or args[0] is not self:
-            return dispatch(function, args, kwargs)
+            result = dispatch(function, args, kwargs)
+            return with_labels(result, self.axes) if function in (np.clip, np.round) else result
         options = {"axis": args[1] if args[1:] else 0 if name.startswith("cum") else None}
         return getattr(self, name)(
             **options | ({"ddof": 0} if name in ("var", "std") else {}) | kwargs
@@ -79,6 +81,17 @@ def _down_columns(name: str, **defaults: Any) -> None:
 
 for _name in _METHODS.values():
     _down_columns(_name, **{"ddof": 1} if _name in ("var", "std") else {})
+
+
+def _keeping_labels(name: str) -> None:
+    def method(self: Labelled, *args: Any, **kwargs: Any) -> Array:
+        return with_labels(getattr(self.values, name)(*args, **kwargs), self.axes)
+
+    setattr(Labelled, name, method)
+
+
+for _name in ("astype", "clip", "copy", "round"):
+    _keeping_labels(_name)
 
 
 def with_labels(x: Array, axes: list[Any]) -> Array:

@@ -71,9 +71,9 @@ class Shadows:
             return x
         if is_array(x):
             return self.find(x)
-        if type(x) is tuple:
+        if type(x) is tuple or (isinstance(x, tuple) and hasattr(x, "_make")):
             parts = tuple(self.put_into(part, note, depth - 1) for part in x)
-            return x if all(map(operator.is_, parts, x)) else parts
+            return x if all(map(operator.is_, parts, x)) else getattr(x, "_make", tuple)(parts)
         is_users = type(x) is SimpleNamespace or author_of_class(type(x)) == "user"
         holder = getattr(x, "__dict__", None) if is_users else x
         if type(holder) in (list, dict, deque):

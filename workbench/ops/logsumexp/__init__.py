@@ -1,1 +1,0 @@
-"""The logarithm of a sum of exponentials."""
