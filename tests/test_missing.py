@@ -81,7 +81,8 @@ def test_a_missing_label_gives_no_gradient_and_no_score(y):
 @pytest.mark.parametrize("wrap", [wb.grad, wb.function])
 def test_a_nullable_frame_can_be_traced(wrap):
     f = wrap(lambda x: np.sum(x**2))
-    np.testing.assert_array_equal(f(WITH_A_HOLE["nullable"]), f(np.where(HOLE, np.nan, X)))
+    # As in pandas, a sum skips what is missing.
+    np.testing.assert_allclose(f(WITH_A_HOLE["nullable"]), f(np.where(HOLE, 0, X)), rtol=1e-14)
 
 
 def test_a_traced_transform_gives_nan_for_a_masked_entry():

@@ -8,6 +8,7 @@ import optree
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, NO_ONNX, TABLE
 from workbench.optim.registry import ALL_OPS
 from workbench.tracing.core import Primitive
@@ -41,7 +42,7 @@ def agree(found, expected, tolerance, floor=1):
         np.testing.assert_allclose(ours, theirs, tolerance, floor * tolerance, strict=True)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-4), ("float64", 1e-11)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-4), *further(("float64", 1e-11))])
 @pytest.mark.parametrize("name", [name for name in TABLE if name not in NEEDS_VALUES])
 def test_every_primitive_and_its_gradient(name, dtype, tolerance, rng):
     f, *shapes = TABLE[name]

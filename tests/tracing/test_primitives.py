@@ -6,6 +6,7 @@ import pytest
 import scipy.special
 
 import workbench as wb
+from tests.support.cases import further
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, RAGGED, TABLE, basics
 from workbench.tracing.transforms import foreign
 
@@ -84,7 +85,7 @@ def test_vmap_is_a_loop_in_one_pass_and_jvp_agrees_with_vjp(name, case, rng, mon
                 np.testing.assert_allclose(ours[i], theirs, rtol=1e-9, atol=1e-11, strict=True)
 
 
-@pytest.mark.parametrize("sizes", ["known", "unknown"])
+@pytest.mark.parametrize("sizes", ["unknown", *further("known")])
 def test_a_graph_knows_its_shapes_and_replays_to_second_order(name, case, sizes, device):
     f, args = case
     specs = [wb.TensorSpec(x.shape if sizes == "known" else (None,) * x.ndim, float) for x in args]

@@ -8,11 +8,14 @@ import optree
 import pytest
 
 import workbench as wb
+from tests.support.cases import further
 
 PROGRAMS = sorted((Path(__file__).parent.parent / "programs").glob("*/*.py"))
 
 
-@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [*PROGRAMS[::3], *further(*PROGRAMS[1::3], *PROGRAMS[2::3])], ids=lambda path: path.stem
+)
 def test_it_differentiates_unchanged(path, rng):
     program = runpy.run_path(str(path))
     loss, params = program["loss"], program["params"]

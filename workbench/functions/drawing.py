@@ -50,7 +50,7 @@ def svg(graph: Graph, names: Sequence[str]) -> str:
 def _boxes(graph: Graph, names: Sequence[str]) -> list[Box]:
     sources = [
         *zip(names, graph._inputs, strict=True),
-        *(("variable", s) for _, s in graph._captures),
+        *(("variable", s) for _, s in graph._captures if id(s) in graph._quick.needed),
     ]
     boxes = {id(symbol): Box(name, repr(symbol), "input") for name, symbol in sources}
     outputs, bends = set(map(id, graph._outputs)), []

@@ -8,8 +8,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from workbench.arrays.devices import Array, beside
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.trees import tree_map
-from workbench.tracing.graph import RECORDERS
 from workbench.tracing.operands import Holder
+from workbench.tracing.recording import RECORDERS
 from workbench.tracing.runs import RECORDING
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.writing.handles import exposed

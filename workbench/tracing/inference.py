@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,9 +46,13 @@ def agreed(sizes: Any, what: str) -> int | None:
 
 def result_dtype(function: Callable[..., Array], *operands: Array) -> np.dtype:
     """Ask NumPy, with arrays of one entry. Python numbers stay, since they promote differently."""
-    samples = (np.ones(1, x.dtype) if hasattr(x, "dtype") else x for x in operands)
+    return _result_dtype(function, *(getattr(x, "dtype", x) for x in operands))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _result_dtype(function: Callable[..., Array], *kinds: Any) -> np.dtype:
     with np.errstate(all="ignore"):
-        return dtype_of(function(*samples))
+        return dtype_of(function(*(np.ones(1, x) if isinstance(x, np.dtype) else x for x in kinds)))
 
 
 def entry_by_entry(function: Callable[..., Array]) -> ShapeRule:

@@ -35,7 +35,6 @@ def author_of(file: str) -> Literal["user", "library", "engine"]:
     return "library" if installed or standard else "user"
 
 
-@lru_cache(maxsize=1024)
 def author_of_class(kind: type) -> str:
     name = str(kind.__module__)
     if name.partition(".")[0] in sys.stdlib_module_names:

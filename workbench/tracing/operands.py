@@ -15,7 +15,7 @@ import optree
 from workbench.arrays.devices import Array, beside, is_array
 from workbench.arrays.dtypes import as_array, as_floats
 from workbench.arrays.missing import has_masked
-from workbench.tracing.refusals import MASKED, MATRIX, SPARSE, UNKNOWN_SIZE, Untraceable
+from workbench.tracing.refusals import MATRIX, SPARSE, UNKNOWN_SIZE, Masked, Untraceable
 from workbench.tracing.runs import RUN
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer
 
@@ -122,7 +122,7 @@ def as_operand(x: Any) -> Array:
         return x
     if is_array(x):
         if type(x) is not np.ndarray and (has_masked(x) or isinstance(x, np.matrix)):
-            raise Untraceable(MASKED if has_masked(x) else MATRIX)
+            raise Masked() if has_masked(x) else Untraceable(MATRIX)
         run = RUN.get()
         return run.shadows.find(x) if run and run.shadows.active else x
     if x is None:

@@ -13,10 +13,6 @@ _OWN_RULE = (
 UNKNOWN_SIZE = (
     "is not known in this trace. Give it in the TensorSpec, or use np.mean and reshape(-1, n)"
 )
-MASKED = (
-    "A masked array met a traced value, and derivatives do not follow masks. Select the other "
-    "entries, as in w[~x.mask] * x.compressed(), or use x.filled(value)."
-)
 MATRIX = (
     "An np.matrix met a traced value. Use np.asarray of it, or .toarray() for .todense(), and @."
 )
@@ -40,6 +36,16 @@ class Untraceable(TypeError):
             run.refusals.append(self)
 
 
+class Masked(Untraceable, ValueError):
+    """Like every other refusal of a masked entry, it is a ValueError too."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "A masked array has masked entries, which a trace does not follow. Select the others, as "
+            "in w[~x.mask] * x.compressed(), or use x.filled(value)."
+        )
+
+
 def unsupported(name: str) -> NoReturn:
     raise Untraceable(
         f"The workbench cannot trace {name}. Write it with other NumPy functions; {_OWN_RULE}"
@@ -56,7 +62,7 @@ def refuse_conversion(wanted: str) -> NoReturn:
             frame = frame.f_back
         module = frame.f_globals.get("__name__", "")
         if module.startswith("numpy.ma"):
-            raise Untraceable(MASKED)
+            raise Masked
         package = ".".join(part for part in module.split(".")[:2] if not part.startswith("_"))
         raise Untraceable(
             f"{lost} {frame.f_code.co_qualname} in {package} asks for that, and the workbench does "

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 from workbench.arrays.devices import Array, to_host
 from workbench.arrays.dtypes import dtype_of, is_float, widen
 from workbench.tracing.core import Primitive, Trace
-from workbench.tracing.graph import Symbol
 from workbench.tracing.inference import shape_of
+from workbench.tracing.recording import Symbol
 
 
 class Wire(Symbol):

@@ -156,7 +156,7 @@ entrywise(
     lambda g, out, x: g * _tanh_slope(x / 2) / 4,
     formula=lambda x: 1 / (1 + np.exp(-x)),
 )
-_tanh_slope = Primitive(
+_tanh_slope: Primitive = Primitive(
     "tanh_slope",
     _squared_sech,
     entry_by_entry(_squared_sech),

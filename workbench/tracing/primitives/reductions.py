@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +36,8 @@ def kept(reduced: Array, axis: Axis, keepdims: bool) -> Array:
 
 def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
     # For a small array, np.sum spends most of its time on the way to this.
-    return (np.add.reduce if type(x) is np.ndarray else np.sum)(x, axis, keepdims=keepdims)
+    add_up: Any = np.add.reduce if type(x) is np.ndarray else np.sum
+    return add_up(x, axis, keepdims=keepdims)
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -58,8 +60,10 @@ def _batch(primitive: Primitive, mapped: Mapped, x: Array, axis: Axis, keepdims:
 def reduction(name: str, value: Callable[..., Array], *rules: Rule, **fields: Any) -> Primitive:
     """A primitive of one operand, with the options ``axis`` and ``keepdims``."""
 
+    of_all = partial(value, axis=None, keepdims=False)
+
     def infer(x: Array, axis: Axis, keepdims: bool) -> tuple[Any, np.dtype]:
-        dtype = result_dtype(lambda sample: value(sample, axis=None, keepdims=False), x)
+        dtype = result_dtype(of_all, x)
         if x.shape is None:
             return None if keepdims or axis is not None else (), dtype
         axes = axes_of(x, axis)

@@ -115,8 +115,10 @@ def _our_version(f: Any, owner: Any) -> Callable[[Any, Any], Any] | None:
         return method and (lambda args, kwargs: method(owner, *args, **kwargs))
     if _is_a_key(f) and is_implemented(f):
         return partial(dispatch, f)
-    if isinstance(f, FunctionType) and hasattr(f, "registry"):  # It is functools.singledispatch.
-        return lambda args, kwargs: bind(seen(f.dispatch(bind(type, args[0])())), *args, **kwargs)()
+    if isinstance(f, FunctionType) and (
+        choose := vars(f).get("dispatch")
+    ):  # It is functools.singledispatch.
+        return lambda args, kwargs: bind(seen(choose(bind(type, args[0])())), *args, **kwargs)()
     first, name = (f, "__call__") if owner is None else (owner, f.__name__)
     if _is_a_key(method := getattr(type(first), name, None)) and is_implemented(method):
         return lambda args, kwargs: dispatch(method, (first, *args), kwargs)

@@ -83,6 +83,15 @@ class Linearized:
         gradients = self.tape.backward(self._outputs, cotangents, self._inputs)
         return tuple(self._structure.unflatten(_independent(gradients, self._inputs, cotangents)))
 
+    def names_of_steps(self) -> set[str]:
+        """Those of the steps that a gradient would pass through."""
+        reached, names = {x.slot for x in self._outputs if self.tape.owns(x)}, set()
+        for step in reversed(self.tape.steps):
+            if step.slot in reached:
+                reached.update(step.parents)
+                names.add(step.primitive.name)
+        return names
+
     def split_off_aux(self) -> Tree:
         """Keep the first of a pair as the result, and give the second."""
         parts = self._out_structure.children()
@@ -144,7 +153,7 @@ def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple
     ones = tree_map(lambda y: np.ones_like(y, None if is_float(dtype_of(y)) else float)[()], result)
     transposed = Linearized(linear.pullback, [ones])
     transposed.tape.holds_slopes = True
-    if bent := _NOT_LINEAR.intersection(step.primitive.name for step in transposed.tape.steps):
+    if bent := _NOT_LINEAR & transposed.names_of_steps():
         raise ValueError(
             f"A pullback applies {min(bent)} to its cotangent, as when it clips it. So it is not linear, and "
             "is no function's derivative in a direction. Use wb.grad or wb.vjp."

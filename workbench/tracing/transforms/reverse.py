@@ -5,8 +5,8 @@ its result has been seen, and its gradient is complete.
 """
 
 import itertools
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,22 +120,30 @@ class Tape(Trace):
     ) -> list[Array]:
         """The gradient of Σ outputs·cotangents with respect to each input. See ``unused`` for NaN."""
         seeds = [pair for pair in zip(outputs, cotangents, strict=True) if self.owns(pair[0])]
-        whole = (
-            len(seeds) == 1
-            and not isinstance(g := seeds[0][1], Tracer)
-            and shape_of(g) == ()
-            and g != 0
-        )
+        g = seeds[0][1] if len(seeds) == 1 else 0
+        whole = not isinstance(g, Tracer) and shape_of(g) == () and g != 0
         if whole and not any(step.primitive.drops for step in self.steps):
             return self._walk(seeds, inputs, None)
-        if not any(isinstance(innermost(x), Tracer) for pair in seeds for x in pair):
+
+        @np.errstate(all="ignore")
+        def careful() -> list[Array]:
+            used = Totals()
+            for output, cotangent in seeds:
+                used.add(output.slot, None if whole else marks(cotangent), output.value)
+            return self._walk(seeds, inputs, used)
+
+        ends = [x for output, cotangent in seeds for x in (output.value, cotangent)]
+        if not any(isinstance(innermost(x), Tracer) for x in ends):
             gradients = self._walk(seeds, inputs, None)
-            if not any(has_nan(innermost(x)) for x in gradients):
-                return gradients
-        used = Totals()
-        for output, cotangent in seeds:
-            used.add(output.slot, None if whole else marks(cotangent), output.value)
-        return list(map(watched, self._walk(seeds, inputs, used)))
+            return careful() if any(has_nan(innermost(x)) for x in gradients) else gradients
+        # With no trace between this one and the graph, the careful pass can be recorded when it is needed.
+        if all(
+            not isinstance(x, Tracer) or x.owner is RECORDING.get()
+            for x in [*ends, *(x.value for x in inputs)]
+        ):
+            later, gradients = cache(careful), self._walk(seeds, inputs, None)
+            return [watched(x, careful=partial(_item, later, k)) for k, x in enumerate(gradients)]
+        return list(map(watched, careful()))
 
     def _walk(
         self, seeds: list[Any], inputs: Sequence[TapeTracer], used: "Totals | None"
@@ -173,6 +181,10 @@ class Tape(Trace):
         return [
             np.zeros_like(x.value) if g is None else g for x, g in zip(inputs, found, strict=True)
         ]
+
+
+def _item(values: Callable[[], list[Array]], position: int) -> Array:
+    return values()[position]
 
 
 class Totals:

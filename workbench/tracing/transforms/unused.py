@@ -31,8 +31,8 @@ def _cleared_batch(_: Primitive, mapped: Mapped, x: Array, keep: Array) -> Array
     return cleared(*aligned(mapped, [x, keep]))
 
 
-# A graph cannot wait to see a NaN, so it records the careful pass, with these two in it. It runs
-# without them first, and with them if a NaN reaches a watched value.
+# A graph runs without these two first, and with them if a NaN reaches a watched value. The option
+# ``careful`` records that value's careful pass, where it could be put off until then.
 cleared: Primitive = Primitive(
     "cleared",
     lambda x, keep: np.where(keep, x, np.zeros_like(x)),
@@ -45,7 +45,7 @@ cleared: Primitive = Primitive(
 )
 watched = Primitive(
     "watched",
-    lambda x: x,
+    lambda x, careful=None: x,
     like(0),
     [lambda g, out, x: g],
     batch=batch_entries,

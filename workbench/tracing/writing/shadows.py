@@ -75,7 +75,7 @@ class Shadows:
             parts = tuple(self.put_into(part, note, depth - 1) for part in x)
             return x if all(map(operator.is_, parts, x)) else getattr(x, "_make", tuple)(parts)
         is_users = type(x) is SimpleNamespace or author_of_class(type(x)) == "user"
-        holder = getattr(x, "__dict__", None) if is_users else x
+        holder: Any = getattr(x, "__dict__", None) if is_users else x
         if type(holder) in (list, dict, deque):
             for key, old in list(holder.items() if type(holder) is dict else enumerate(holder)):
                 if (new := self.put_into(old, note, depth - 1)) is not old:
