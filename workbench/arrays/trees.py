@@ -74,6 +74,7 @@ def _with_dataclasses(function: Callable[..., Any]) -> Callable[..., Any]:
     return extended
 
 
+_flatten_with_accessor = _with_dataclasses(optree.tree_flatten_with_accessor)
 tree_flatten = _with_dataclasses(optree.tree_flatten)
 tree_flatten_with_path = _with_dataclasses(optree.tree_flatten_with_path)
 tree_is_leaf = _with_dataclasses(optree.tree_is_leaf)
@@ -88,9 +89,7 @@ def named_leaves(tree: Tree, name: str, is_leaf: Any = None) -> list[tuple[str, 
     >>> named_leaves({"w": [1.0, 2.0]}, "params")
     [("params['w'][0]", 1.0), ("params['w'][1]", 2.0)]
     """
-    accessors, leaves, _ = _with_dataclasses(optree.tree_flatten_with_accessor)(
-        tree, is_leaf=is_leaf
-    )
+    accessors, leaves, _ = _flatten_with_accessor(tree, is_leaf=is_leaf)
     return [(path.codify(name), leaf) for path, leaf in zip(accessors, leaves, strict=True)]
 
 

@@ -71,7 +71,7 @@ class Primitive:
 
 def with_rules(rules: Rules, positions: Sequence[int]) -> Sequence[int]:
     """Those of the positions to which a gradient flows."""
-    if callable(rules):
+    if callable(rules) or (positions[-1] < len(rules) and None not in rules):
         return positions
     return [k for k in positions if k < len(rules) and rules[k] is not None]
 

@@ -44,17 +44,22 @@ def implements(*functions: Any, view: bool = False) -> Callable[[F], F]:
 
     def register(ours: F) -> F:
         parameters = inspect.signature(ours).parameters.values()
-        typed = [(k, p) for k, p in enumerate(parameters) if p.annotation in (Like, Operand)]
+        # The name of each parameter to convert, the positions that it takes, and its type.
+        typed = [
+            (p.name, _positions_of(p, k), p.annotation)
+            for k, p in enumerate(parameters)
+            if p.annotation in (Like, Operand)
+        ]
 
         @functools.wraps(ours)
         def converting(*given: Any, **kwargs: Any) -> Any:
             args = list(given)
-            for k, p in typed:
-                if p.name in kwargs:
-                    kwargs[p.name] = _converted(kwargs[p.name], p.annotation, given)
-                elif p.kind is not p.KEYWORD_ONLY:
-                    part = slice(k, None if p.kind is p.VAR_POSITIONAL else k + 1)
-                    args[part] = [_converted(x, p.annotation, given) for x in args[part]]
+            for name, positions, kind in typed:
+                if name in kwargs:
+                    kwargs[name] = _converted(kwargs[name], kind, given)
+                elif positions:
+                    for k in range(len(args))[positions]:
+                        args[k] = _converted(args[k], kind, given)
             result = ours(*args, **kwargs)
             return result if view else _copied(result)
 
@@ -67,6 +72,14 @@ def implements(*functions: Any, view: bool = False) -> Callable[[F], F]:
         return converting  # type: ignore[return-value]
 
     return register
+
+
+def _positions_of(p: inspect.Parameter, k: int) -> slice | None:
+    return (
+        None
+        if p.kind is p.KEYWORD_ONLY
+        else slice(k, None if p.kind is p.VAR_POSITIONAL else k + 1)
+    )
 
 
 def is_implemented(function: Any) -> bool:
@@ -120,7 +133,7 @@ def as_operand(x: Any) -> Array:
     """Read lists, variables and pandas objects as arrays. A list may hold tracers."""
     if isinstance(x, (Tracer, float, int)):
         return x
-    if is_array(x):
+    if type(x) is np.ndarray or is_array(x):
         if type(x) is not np.ndarray and (has_masked(x) or isinstance(x, np.matrix)):
             raise Masked() if has_masked(x) else Untraceable(MATRIX)
         run = RUN.get()

@@ -74,6 +74,8 @@ def _squared_sech(x: Array) -> Array:
 
 def _share_of_sum(g: Array, out: Array, x: Array, rival: Array) -> Array:
     """eˣ/(eˣ + eʸ). Two equal infinities share alike, though their difference is NaN."""
+    if isinstance(out, np.ndarray | np.generic) and np.isfinite(out).all():
+        return g / (1 + np.exp(rival - x))  # Several times as fast as expit.
     tied = np.isinf(x) & (x == rival)
     return g * scipy.special.expit(np.where(tied, 0, x - rival))
 

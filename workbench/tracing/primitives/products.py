@@ -41,7 +41,7 @@ def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
         return np.expand_dims(g, -1) * b
     if a.ndim == 1 and b.ndim > 2:
         g = np.expand_dims(g, -2)
-    return g @ np.swapaxes(b, -1, -2)
+    return g @ b.swapaxes(-1, -2)
 
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -50,7 +50,7 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g * a if b.ndim == 1 else np.expand_dims(a, -1) * np.expand_dims(g, -2)
     if b.ndim == 1:
         return (np.expand_dims(g, -2) if a.ndim > 2 else g) @ a
-    return np.swapaxes(a, -1, -2) @ g
+    return a.swapaxes(-1, -2) @ g
 
 
 def _matmul_shape(a: Array, b: Array) -> tuple[Any, np.dtype]:

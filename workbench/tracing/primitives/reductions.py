@@ -17,6 +17,7 @@ from workbench.tracing.primitives.shapes import (
     Mapped,
     batch_along,
     broadcast_like,
+    expand_dims,
     routed,
     shifted,
     spread,
@@ -31,7 +32,7 @@ def axes_of(x: Array, axis: Axis) -> tuple[int, ...]:
 
 def kept(reduced: Array, axis: Axis, keepdims: bool) -> Array:
     """Put the reduced axes back, with length 1, so that the result lines up with the operand."""
-    return reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
+    return reduced if keepdims or axis is None else expand_dims(reduced, axis=axis)
 
 
 def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:

@@ -88,7 +88,7 @@ def _caught(refusals: list[Exception]) -> list[str]:
 
 def _read_tree(result: Any) -> tuple[list[Any], Any]:
     leaves, structure = tree_flatten(result)
-    leaves = [read(x) if is_array(x) or isinstance(x, Tracer | Holder) else x for x in leaves]
+    leaves = [read(x) if isinstance(x, (Tracer, Holder)) or is_array(x) else x for x in leaves]
     for x in leaves:
         if isinstance(x, Tracer):
             x.check_alive()

@@ -63,18 +63,20 @@ class Tape(Trace):
         super().__init__()
         self.steps: list[Step] = []
         self.slots = itertools.count()
-        self.was_used = False
+        self.was_used = self._drops = False
         self._is_recorded = RECORDING.get() is not None
 
     def lowered(self, x: Array) -> Array:
         return x.value if self.owns(x) else x
 
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
-        self.was_used, values, owned, is_nested = True, list(operands), [], False
+        self.was_used, is_nested = True, False
+        values, owned, parents = list(operands), [], []
         for k, x in enumerate(operands):
             if isinstance(x, Tracer):
                 if x.owner is self:
                     owned.append(k)
+                    parents.append(x.slot)
                     x = values[k] = x.value
                 is_nested = is_nested or isinstance(x, Tracer)
         if primitive.forward and not is_nested:
@@ -99,7 +101,9 @@ class Tape(Trace):
         if self.snapshots.borrowed or len(owned) < len(operands):
             self._keep(values, operands, tracer if primitive.view else None)
         line = current_line() if self._is_recorded else None
-        parents = [operands[k].slot for k in wanted]
+        if wanted is not owned:
+            parents = [operands[k].slot for k in wanted]
+        self._drops = self._drops or primitive.drops
         self.steps.append(
             Step(primitive, rules, values, options, tracer.slot, wanted, parents, line)
         )
@@ -122,16 +126,9 @@ class Tape(Trace):
         seeds = [pair for pair in zip(outputs, cotangents, strict=True) if self.owns(pair[0])]
         g = seeds[0][1] if len(seeds) == 1 else 0
         whole = not isinstance(g, Tracer) and shape_of(g) == () and g != 0
-        if whole and not any(step.primitive.drops for step in self.steps):
+        if whole and not self._drops:
             return self._walk(seeds, inputs, None)
-
-        @np.errstate(all="ignore")
-        def careful() -> list[Array]:
-            used = Totals()
-            for output, cotangent in seeds:
-                used.add(output.slot, None if whole else marks(cotangent), output.value)
-            return self._walk(seeds, inputs, used)
-
+        careful = partial(self._walk_carefully, seeds, inputs, whole)
         ends = [x for output, cotangent in seeds for x in (output.value, cotangent)]
         if not any(isinstance(innermost(x), Tracer) for x in ends):
             gradients = self._walk(seeds, inputs, None)
@@ -144,6 +141,15 @@ class Tape(Trace):
             later, gradients = cache(careful), self._walk(seeds, inputs, None)
             return [watched(x, careful=partial(_item, later, k)) for k, x in enumerate(gradients)]
         return list(map(watched, careful()))
+
+    @np.errstate(all="ignore")
+    def _walk_carefully(
+        self, seeds: list[Any], inputs: Sequence[TapeTracer], whole: bool
+    ) -> list[Array]:
+        used = Totals()
+        for output, cotangent in seeds:
+            used.add(output.slot, None if whole else marks(cotangent), output.value)
+        return self._walk(seeds, inputs, used)
 
     def _walk(
         self, seeds: list[Any], inputs: Sequence[TapeTracer], used: "Totals | None"

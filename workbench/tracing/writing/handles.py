@@ -260,7 +260,7 @@ def current(x: Any) -> Any:
 
 def read(x: Any) -> Array:
     """Any of the user's arrays as a value that a trace can take."""
-    return current(as_operand(x))
+    return x.value if isinstance(x, Handle) else current(as_operand(x))
 
 
 def exposed(x: Array, *, in_c_order: bool | None = None) -> Array:
@@ -280,7 +280,9 @@ def _layout_of(x: Array) -> bool | None:
     """Whether NumPy has it in C order, where there is an array to ask."""
     inner = innermost(x)
     return (
-        inner.flags.c_contiguous if isinstance(inner, np.ndarray) and inner.ndim == x.ndim else None
+        inner.flags.c_contiguous
+        if isinstance(inner, np.ndarray) and inner.shape == x.shape
+        else None
     )
 
 
@@ -288,6 +290,8 @@ def _in_c_order(result: Tracer, primitive: Primitive, operands: Sequence[Array])
     """Whether NumPy would surely lay out this result in C order. It follows its operands' order."""
     if result.shape is not None and len(result.shape) < 2:
         return True
+    if type(array := result.value) is np.ndarray and array.shape == result.shape:
+        return array.flags.c_contiguous
     if (layout := _layout_of(result)) is not None:
         return layout
     if primitive.name in ("gather", "einsum"):
