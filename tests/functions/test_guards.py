@@ -126,6 +126,11 @@ def test_a_generator_that_is_seeded_in_the_body_is_a_constant():
     assert traced.trace_log == ["first call"]
 
 
+def test_an_iterator_that_is_made_in_the_body_is_no_draw():
+    traced = wb.function(lambda x: next(iter(x)) + next(itertools.count(2)) + next(k for k in [4]))
+    assert (traced(X), traced(X), traced.trace_log) == (7, 7, ["first call"])
+
+
 def test_a_variable_that_another_thread_reads():
     scale = wb.Variable(1.0)
 

@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from workbench.tracing.lines import is_rewritten
+from workbench.tracing.lines import author_of, is_rewritten
 from workbench.tracing.runs import Run
 
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-MAKERS = np.random.default_rng, np.random.RandomState, random.Random
+_ENDLESS = itertools.count, itertools.cycle
+MAKERS = np.random.default_rng, np.random.RandomState, random.Random, *_ENDLESS
 
 
 def is_a_draw(run: Run, f: Any, owner: Any, given: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether this call of a library's may give another result each time."""
     if f is next and given:
-        is_foreign = isinstance(given[0], GeneratorType) and not is_rewritten(given[0].gi_code)
-        return is_foreign or isinstance(given[0], itertools.count | itertools.cycle)
+        # One that the run itself made starts afresh at each call.
+        if isinstance(source := given[0], GeneratorType):
+            code = source.gi_code
+            return not is_rewritten(code) and author_of(code.co_filename) != "engine"
+        return type(source) in _ENDLESS and source not in run.seeded
     if generators := [x for x in (owner, *given) if isinstance(x, GENERATORS)]:
         return any(x not in run.seeded for x in generators)
     is_scipys = owner is not None and f.__name__ == "rvs"
@@ -28,7 +32,8 @@ def is_a_draw(run: Run, f: Any, owner: Any, given: tuple[Any, ...], kwargs: dict
 def made_in(run: Run, make: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A generator that is seeded in the run draws the same numbers at every call."""
     made = make(*args, **kwargs)
-    if any(isinstance(seed, int | np.integer | list | tuple) for seed in (*args, *kwargs.values())):
+    seeds = (isinstance(x, int | np.integer | list | tuple) for x in (*args, *kwargs.values()))
+    if make in _ENDLESS or any(seeds):
         run.seeded.append(made)
     return made
 
