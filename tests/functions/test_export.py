@@ -206,3 +206,13 @@ def test_every_slice_of_every_size(size):
     _, run = session(f, Spec((size,)))
     for n in range(6) if size is None else [size]:
         agree(run(x := np.arange(n, dtype="float32")), f(x), 0)
+
+
+def test_the_body_of_a_custom_gradient_is_followed():
+    @wb.custom_gradient
+    def squares(x):
+        out = np.zeros(2)
+        out[0], out[1] = x[1] ** 2, x[0] ** 2
+        return out, lambda g: (2 * x * g[::-1],)
+
+    assert session(squares, Spec((2,), float))[1](np.array([2.0, 3.0]))[0].tolist() == [9, 4]

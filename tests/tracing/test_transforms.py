@@ -193,3 +193,41 @@ def test_a_dataclass_that_derives_an_array_gets_a_warning():
 
     with pytest.warns(UserWarning, match="'twice'"):
         wb.grad(lambda d: d.w + d.twice)(Doubled(1.0))
+
+
+def test_a_dataclass_may_hold_axes_and_flags_in_the_place_of_its_arrays():
+    layer = Layer(np.ones(2), 3.0)
+    many = dataclasses.replace(layer, weights=np.ones((4, 2)))
+    axes = dataclasses.replace(layer, weights=0)
+    object.__setattr__(axes, "scale", None)
+    assert wb.vmap(Layer.loss, (axes,))(many).tolist() == [-6] * 4
+    guarded = wb.optim.apply_if_finite(wb.optim.chain(wb.optim.zero_nans(), wb.optim.sgd(0.5)), 3)
+    updates, _ = wb.function(guarded.update)(layer, guarded.init(layer), layer)
+    assert updates.weights.tolist() == [-0.5, -0.5]
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        wb.hessian(lambda x: np.sum(np.abs(x))),
+        wb.grad(lambda x: np.sum(np.floor(x)) + round(x[0], 2)),
+        lambda x: wb.jvp(np.floor, (x,), (x,))[1],
+    ],
+)
+def test_a_graph_of_a_derivative_that_is_zero(derivative):
+    assert not wb.function(derivative)(np.ones(2) / 3).any()
+
+
+def test_a_masked_update_under_vmap():
+    def leaky(x):
+        y = x * x - 1
+        y[y < 0] *= 0.25
+        return np.sum(y)
+
+    assert wb.vmap(wb.grad(leaky))(np.array([[0.5, 2], [2, 2]])).tolist() == [[0.25, 4], [4, 4]]
+
+
+def test_an_optimizer_follows_its_loss():
+    w = wb.Variable([1.0, 2.0])
+    wb.optim.Optimizer("sgd", 0.5).minimize(lambda w: np.array([w[0], w[1]]) @ w, [w])
+    assert w.value.tolist() == [0, 0]

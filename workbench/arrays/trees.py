@@ -6,6 +6,7 @@ holds text, a count or a function is a setting: it is no leaf, and is carried al
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Callable
 from enum import Enum
 from functools import cache, partial
@@ -19,19 +20,25 @@ Tree: TypeAlias = Any
 _NAMESPACE = "workbench"
 
 
-def _is_setting(value: Any) -> bool:
+def _is_setting(value: Any, annotation: str) -> bool:
+    """A whole number in a field for arrays is a leaf, as is a flag or an axis in a tree of that shape."""
     if isinstance(value, list | tuple):
-        return all(map(_is_setting, value))
-    is_function = callable(value) and not dataclasses.is_dataclass(value)
-    return is_function or isinstance(value, str | int | Enum | np.integer | np.bool_)
+        return all(_is_setting(item, annotation) for item in value)
+    if isinstance(value, int):
+        return not re.search(r"float|ndarray|Array|Tensor", annotation)
+    if isinstance(value, np.integer | np.bool_):
+        return annotation in ("int", "bool", str(int), str(bool))
+    return isinstance(value, str | Enum) or (
+        callable(value) and not dataclasses.is_dataclass(value)
+    )
 
 
 def _take_apart(instance: Any) -> tuple[list[Any], Any, list[str]]:
     fields = dataclasses.fields(instance)
-    floats = {field.name for field in fields if field.type in (float, "float")}
+    annotations = {field.name: str(field.type) for field in fields}
     held = {f.name: getattr(instance, f.name) for f in fields if hasattr(instance, f.name)}
     held |= getattr(instance, "__dict__", {})
-    settings = {k: v for k, v in held.items() if k not in floats and _is_setting(v)}
+    settings = {k: v for k, v in held.items() if _is_setting(v, annotations.get(k, ""))}
     names = [name for name in held if name not in settings]
     return [held[name] for name in names], (tuple(names), tuple(settings.items())), names
 

@@ -12,6 +12,7 @@ from workbench.optim.leaves import map_updates
 from workbench.optim.schedules import Schedule
 from workbench.optim.transformations import apply_updates
 from workbench.tracing.operands import as_operand
+from workbench.tracing.source.calling import call
 from workbench.tracing.transforms.derivatives import value_and_grad
 
 RECIPES: dict[str, Any] = {"sgd": sgd, "adam": adam, "rmsprop": rmsprop}
@@ -127,4 +128,6 @@ def list_variables(variables: Any) -> list[Variable]:
 def _differentiate(
     loss: Callable[..., Array], variables: list[Variable]
 ) -> tuple[Array, list[Array]]:
-    return value_and_grad(lambda values: loss(*values))([variable.value for variable in variables])
+    return value_and_grad(lambda values: call(loss, *values))(
+        [variable.value for variable in variables]
+    )

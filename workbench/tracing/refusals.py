@@ -64,8 +64,9 @@ def refuse_conversion(wanted: str) -> NoReturn:
         if module.startswith("numpy.ma"):
             raise Masked
         package = ".".join(part for part in module.split(".")[:2] if not part.startswith("_"))
+        name = "A function" if "<locals>" in frame.f_code.co_qualname else frame.f_code.co_qualname
         raise Untraceable(
-            f"{lost} {frame.f_code.co_qualname} in {package} asks for that, and the workbench does "
+            f"{lost} {name} in {package} asks for that, and the workbench does "
             f"not follow a library's code. Write this step in NumPy; {_OWN_RULE}"
         )
     if frame and not is_rewritten(frame.f_code):

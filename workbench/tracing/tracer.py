@@ -60,7 +60,7 @@ class Tracer(NDArrayOperatorsMixin):
         return operator.index(self.known_now())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.known_now(), digits)
+        return round(self.known_now()) if digits is None else np.round(self, digits)
 
     def __floor__(self) -> int:
         return math.floor(self.known_now())

@@ -6,12 +6,12 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from workbench.arrays.trees import tree_flatten_with_path, tree_leaves
+from workbench.arrays.trees import tree_flatten_with_path
 from workbench.functions.export.forms import FORMS
 from workbench.functions.export.writer import Wire, Writer
 from workbench.functions.specs import TensorSpec
 from workbench.tracing.graph import Graph
-from workbench.tracing.writing.handles import current
+from workbench.tracing.source.calling import observe, running
 
 OPSET = helper.make_opsetid("", 18)  # The newest opsets are refused by onnxruntime.
 
@@ -30,11 +30,14 @@ def export(name: str, inputs: Sequence[TensorSpec], graph: Graph) -> onnx.ModelP
         keys = path if path and isinstance(path[0], str) else ("output", *path)
         taken.append(_free("_".join(map(str, keys)), taken))
 
-    with Writer(FORMS, taken) as writer:
-        wires = [Wire(writer, spec.shape, spec.dtype) for spec in inputs]
-        for wire, label in zip(wires, taken, strict=False):
-            wire.name = label
-        results = list(map(writer.wire, map(current, tree_leaves(graph._results(wires)[0]))))
+    writer = Writer(FORMS, taken)
+    wires = [Wire(writer, spec.shape, spec.dtype) for spec in inputs]
+    for wire, label in zip(wires, taken, strict=False):
+        wire.name = label
+    # The body of a custom_gradient is traced here, so it has to be followed.
+    results = list(
+        map(writer.wire, observe(running(), writer, lambda: graph._results(wires)[0]).leaves)
+    )
     outputs = list(zip(taken[len(inputs) :], results, strict=True))
     writer.nodes += [helper.make_node("Identity", [wire.name], [label]) for label, wire in outputs]
 

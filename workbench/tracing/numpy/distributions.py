@@ -13,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays.devices import Array
-from workbench.tracing.operands import as_operand, constant, implements
+from workbench.tracing.operands import Like, as_operand, constant, implements
+from workbench.tracing.refusals import unsupported
 from workbench.tracing.tracer import Tracer, dispatch
 
 
@@ -23,15 +24,16 @@ def _doubles(*given: Any) -> list[Array]:
     return [constant(x, like).astype(float) for x in operands]
 
 
-def _density(name: str) -> Callable[[Callable[..., Array]], None]:
+def _density(name: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
     """Register the logarithm of a density, such as "norm.pdf", and the density itself."""
 
-    def register(log_density: Callable[..., Array]) -> None:
+    def register(log_density: Callable[..., Array]) -> Callable[..., Array]:
         quiet = np.errstate(all="ignore")(log_density)
         implements(f"scipy.stats.{name.replace('.', '.log')}")(quiet)
         implements(f"scipy.stats.{name}")(
             functools.wraps(quiet)(lambda *args, **kwargs: np.exp(quiet(*args, **kwargs)))
         )
+        return quiet
 
     return register
 
@@ -113,6 +115,61 @@ def _binom(k: Any, n: Any, p: Any, loc: Any = 0) -> Array:
     return _checked(logs, (k < 0) | (k > n) | (k < given), valid)
 
 
+@_density("chi2.pdf")
+def _chi2(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    return _gamma(x, as_operand(df) / 2, loc, 2 * as_operand(scale))
+
+
+@_density("dirichlet.pdf")
+def _dirichlet(x: Like, alpha: Like) -> Array:
+    if len(x.shape) != 1 or (None not in (*x.shape, *alpha.shape) and x.shape != alpha.shape):
+        unsupported("dirichlet for anything but one point with all of its shares")
+    log_volume = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
+    return np.sum(special.xlogy(alpha - 1, x)) - log_volume
+
+
+def _cumulative(name: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Register a distribution function, and its logarithm."""
+
+    def register(cdf: Callable[..., Array]) -> Callable[..., Array]:
+        implements(f"scipy.stats.{name}.cdf")(cdf)
+        implements(f"scipy.stats.{name}.logcdf")(
+            lambda *args, **kwargs: np.log(cdf(*args, **kwargs))
+        )
+        return cdf
+
+    return register
+
+
+@_cumulative("t")
+def _t_cdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, _, df = _standard(x, loc, scale, df)
+    return special.stdtr(df, z)
+
+
+@_cumulative("gamma")
+def _gamma_cdf(x: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, _, a = _standard(x, loc, scale, a)
+    return special.gammainc(a, np.maximum(z, 0))
+
+
+@_cumulative("chi2")
+def _chi2_cdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    return _gamma_cdf(x, as_operand(df) / 2, loc, 2 * as_operand(scale))
+
+
+@_cumulative("beta")
+def _beta_cdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Array:
+    z, _, a, b = _standard(x, loc, scale, a, b)
+    return special.betainc(a, b, np.clip(z, 0, 1))
+
+
+@_cumulative("poisson")
+def _poisson_cdf(k: Any, mu: Any, loc: Any = 0) -> Array:
+    k, _, mu = _standard(k, loc, 1, mu)
+    return np.where(k < 0, 0, special.gammaincc(np.floor(np.maximum(k, 0)) + 1, mu))
+
+
 class Frozen:
     """``norm(loc, scale)``: a distribution that remembers its traced parameters."""
 
@@ -124,7 +181,7 @@ class Frozen:
         return lambda x: dispatch(function, (x, *self._args), self._kwargs)
 
 
-for _name in ("norm", "t", "expon", "gamma", "beta", "poisson", "binom"):
+for _name in ("norm", "t", "expon", "gamma", "chi2", "beta", "poisson", "binom"):
     implements(f"scipy.stats.{_name}")(functools.partial(Frozen, _name))
 
 

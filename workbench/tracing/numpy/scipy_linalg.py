@@ -198,6 +198,33 @@ def _sqrtm(A: Like) -> Array:
     return matrix_function(squares(A), name="sqrtm")
 
 
+@implements("scipy.linalg.solve_sylvester")
+def _solve_sylvester(a: Like, b: Like, q: Like) -> Array:
+    """AX + XB = Q, as one system for all entries of X. So it suits small matrices only."""
+    left, right = (constant(np.eye(n, dtype=float_dtype(q.dtype)), q) for n in known(q.shape))
+    system = np.kron(a, right) + np.kron(left, b.T)
+    return np.linalg.solve(system, q.ravel()).reshape(q.shape)
+
+
+@implements("scipy.linalg.solve_banded")
+def _solve_banded(
+    l_and_u: tuple[int, int], ab: Like, b: Like, *, check_finite: bool = True
+) -> Array:
+    """It is solved as a dense matrix."""
+    (lower, upper), (bands, n) = l_and_u, known(ab.shape)
+    agreed([bands, lower + upper + 1], "The rows of ab and l + u + 1")
+    rows, columns = np.indices((n, n))
+    band_of = upper + rows - columns
+    inside = constant((band_of >= 0) & (band_of < bands), ab)
+    return np.linalg.solve(np.where(inside, ab[band_of % bands, columns], 0), b)
+
+
+@implements("scipy.stats.multivariate_normal.entropy")
+def _normal_entropy(mean: Like = None, cov: Like = 1) -> Array:
+    peak = np.zeros_like(np.atleast_2d(cov)[0] if mean is None else np.atleast_1d(mean))
+    return peak.size / 2 - _normal_logpdf(peak, peak, cov)
+
+
 @implements("scipy.stats.multivariate_normal.logpdf")
 def _normal_logpdf(
     x: Like, mean: Like = None, cov: Like = 1, allow_singular: bool = False

@@ -167,6 +167,11 @@ def _gammainc_rule(g: Array, out: Array, a: Array, x: Array) -> Array:
     return g * np.exp(special.xlogy(a - 1.0, x) - x - special.gammaln(a))
 
 
+def _student_rule(g: Array, out: Array, df: Array, x: Array) -> Array:
+    logs = -(df + 1) / 2 * np.log1p(x * x / df) - special.betaln(df / 2, 0.5)
+    return g * np.exp(logs) / np.sqrt(df)
+
+
 def _betainc_rule(g: Array, out: Array, a: Array, b: Array, x: Array) -> Array:
     logs = special.xlogy(a - 1.0, x) + special.xlog1py(b - 1.0, -x)
     return g * np.exp(logs - special.betaln(a, b))
@@ -182,6 +187,7 @@ entrywise(special.betaln, _betaln_rule, swapped(_betaln_rule))
 entrywise(special.beta, _beta_rule, swapped(_beta_rule))
 _in_x_only(special.gammainc, _gammainc_rule)
 _in_x_only(special.gammaincc, lambda g, out, a, x: _gammainc_rule(-g, out, a, x))
+_in_x_only(special.stdtr, _student_rule)
 _in_x_only(special.betainc, _betainc_rule, parameters=2)
 
 

@@ -4,7 +4,7 @@ import operator
 
 from workbench.tracing.source.binding import bind, matched, shown
 from workbench.tracing.source.seeing import entries, seen
-from workbench.tracing.source.storing import attributes, items, stored
+from workbench.tracing.source.storing import attributes, items, stored, updated
 
 __all__ = [
     "attributes",
@@ -16,4 +16,5 @@ __all__ = [
     "seen",
     "shown",
     "stored",
+    "updated",
 ]

@@ -113,6 +113,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)
+        if isinstance(node.target, ast.Subscript):
+            node.target.value = _hook("updated", node.target.value)
         if not isinstance(node.target, ast.Name):
             return node
         old = _hook("seen", ast.Name(node.target.id, ast.Load()))

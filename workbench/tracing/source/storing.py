@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import holds
+from workbench.tracing.primitives.indexing import is_mask
 from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.binding import HOLDERS, any_traced, bind, may_be_borrowed
 from workbench.tracing.source.seeing import is_plain_array, seen
-from workbench.tracing.tracer import Tracer
+from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import Flat, Handle
 
@@ -100,3 +102,26 @@ def items(x: Any) -> Any:
 
 def attributes(x: Any) -> Any:
     return x if (run := RUN.get()) is None else _Attributes(run, x)
+
+
+class _Updated:
+    """The target of ``x[mask] += c``. Under vmap a mask cannot pick, so update all and then choose."""
+
+    def __init__(self, x: Handle) -> None:
+        self._x = x
+
+    def _is_ragged(self, index: Any) -> bool:
+        has_examples = isinstance(index, Tracer) and shape_of(innermost(index)) != index.shape
+        return has_examples and is_mask(index) and index.shape == self._x.shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._x.copy() if self._is_ragged(index) else self._x[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if self._is_ragged(index):
+            index, value = ..., np.where(index, value, self._x)
+        self._x[index] = value
+
+
+def updated(x: Any) -> Any:
+    return _Updated(x) if type(x) is Handle else x

@@ -23,6 +23,7 @@ from workbench.tracing.primitives.shapes import (
     routed,
     sum_like,
 )
+from workbench.tracing.tracer import Tracer
 
 
 def _cleared_batch(_: Primitive, mapped: Mapped, x: Array, keep: Array) -> Array:
@@ -55,7 +56,8 @@ watched = Primitive(
 
 
 def has_nan(x: Array) -> bool:
-    if not getattr(x, "size", 0):
+    # A symbol here is a zero that only takes its shape from one.
+    if isinstance(x, Tracer) or not getattr(x, "size", 0):
         return False
     least = np.minimum.reduce(x, None) if type(x) is np.ndarray else x.min()
     return bool(least != least)
