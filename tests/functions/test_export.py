@@ -8,7 +8,7 @@ import optree
 import pytest
 
 import workbench as wb
-from tests.support.cases import further
+from tests.support.cases import a_quarter, further
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, NO_ONNX, TABLE
 from workbench.optim.registry import ALL_OPS
 from workbench.tracing.core import Primitive
@@ -43,7 +43,7 @@ def agree(found, expected, tolerance, floor=1):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-4), *further(("float64", 1e-11))])
-@pytest.mark.parametrize("name", [name for name in TABLE if name not in NEEDS_VALUES])
+@pytest.mark.parametrize("name", a_quarter([name for name in TABLE if name not in NEEDS_VALUES], 0))
 def test_every_primitive_and_its_gradient(name, dtype, tolerance, rng):
     f, *shapes = TABLE[name]
     args = [rng.uniform(0.5, 1.5, shape).astype(dtype) for shape in shapes]

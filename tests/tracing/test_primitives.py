@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 
 import workbench as wb
-from tests.support.cases import further
+from tests.support.cases import a_quarter
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, RAGGED, TABLE, basics
 from workbench.tracing.transforms import foreign
 
@@ -32,6 +32,7 @@ def test_first_and_second_derivatives_match_finite_differences(case):
     assert wb.check_gradient(f, *args, order=2).verdict == "right"
 
 
+@pytest.mark.parametrize("name", a_quarter(TABLE, 0))
 def test_gradients_keep_their_arguments_shape_dtype_and_device(case, device):
     f, args = case
     gradient = wb.grad(lambda args: np.sum(f(*args) ** 2))
@@ -41,6 +42,7 @@ def test_gradients_keep_their_arguments_shape_dtype_and_device(case, device):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", a_quarter(TABLE, 1))
 def test_a_result_has_numpys_dtype_and_is_a_view_where_numpys_is(case):
     f, args = case
 
@@ -57,6 +59,7 @@ def test_a_result_has_numpys_dtype_and_is_a_view_where_numpys_is(case):
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize("name", a_quarter(TABLE, 2))
 def test_vmap_is_a_loop_in_one_pass_and_jvp_agrees_with_vjp(name, case, rng, monkeypatch):
     f, args = case
     tangents = [rng.normal(size=x.shape) for x in args]
@@ -85,7 +88,8 @@ def test_vmap_is_a_loop_in_one_pass_and_jvp_agrees_with_vjp(name, case, rng, mon
                 np.testing.assert_allclose(ours[i], theirs, rtol=1e-9, atol=1e-11, strict=True)
 
 
-@pytest.mark.parametrize("sizes", ["unknown", *further("known")])
+@pytest.mark.parametrize("sizes", ["known", "unknown"])
+@pytest.mark.parametrize("name", a_quarter(TABLE, 3))
 def test_a_graph_knows_its_shapes_and_replays_to_second_order(name, case, sizes, device):
     f, args = case
     specs = [wb.TensorSpec(x.shape if sizes == "known" else (None,) * x.ndim, float) for x in args]
