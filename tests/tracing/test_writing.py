@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 import workbench as wb
-from workbench.tracing.transforms.derivatives import Linearized
+from workbench.tracing.transforms.linearized import Linearized
 from workbench.tracing.transforms.reverse import Tape
 
 LARGE = 70_000

@@ -18,7 +18,7 @@ from workbench.arrays.missing import masked_as_nan
 from workbench.arrays.trees import tree_leaves, tree_map
 from workbench.checks.wrappers import is_wrapped
 from workbench.tracing.operands import Holder, as_operand
-from workbench.tracing.transforms.derivatives import Linearized
+from workbench.tracing.transforms.linearized import Linearized
 
 Flat: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 

@@ -6,7 +6,8 @@ from workbench.arrays.devices import Array
 from workbench.arrays.trees import Tree, tree_leaves, tree_map
 from workbench.studies.vectors import flatten
 from workbench.tracing.transforms.batching import vmap_strictly
-from workbench.tracing.transforms.derivatives import Function, Linearized, value_and_grad
+from workbench.tracing.transforms.derivatives import Function, value_and_grad
+from workbench.tracing.transforms.linearized import Linearized
 
 ROOM = 2**16  # Entries in the largest array of a batch. It bounds the memory, and fits a cache.
 
