@@ -101,9 +101,3 @@ def test_offsets_past_two_to_the_31():
     assert (wb.box_cox(x, 0.5)[-1] == 2).all()
     x[-1, 0] = 100
     assert wb.sparse_softmax_cross_entropy(x, 1)[-1] == 96
-
-
-def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):
-    monkeypatch.setattr(devices, "has_gpu", lambda: False)
-    with pytest.raises(ValueError, match="no GPU"):
-        devices.to_gpu([1.0])

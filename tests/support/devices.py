@@ -3,14 +3,15 @@
 import contextlib
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 
 import numpy as np
 import optree
 import pytest
 
-from tests.support.host_cuda import RawKernel
-from tests.support.stand_in import DeviceArray
+from tests.support import host_cuda
+from tests.support.stand_in import Card, DeviceArray
 from workbench.arrays import launching
 from workbench.arrays.devices import has_gpu, on_gpu, to_gpu, to_host
 
@@ -29,6 +30,22 @@ class Device:
         return optree.tree_map(to_host, result)
 
 
+def stand_in_cupy():
+    """As much of the package as the workbench uses."""
+    cuda = SimpleNamespace(
+        Device=Card,
+        Module=host_cuda.Module,
+        compiler=SimpleNamespace(compile_using_nvrtc=host_cuda.compile_using_nvrtc),
+        runtime=SimpleNamespace(getDeviceCount=lambda: 2),
+    )
+    return SimpleNamespace(
+        ndarray=DeviceArray,
+        asarray=lambda x: np.asarray(x, like=DeviceArray(0)),
+        RawKernel=host_cuda.RawKernel,
+        cuda=cuda,
+    )
+
+
 @contextlib.contextmanager
 def opened(name):
     if name == "cpu":
@@ -40,6 +57,7 @@ def opened(name):
     else:
         has_gpu()  # It remembers its answer, which must not come from the stand-in.
         with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(sys.modules, "cupy", SimpleNamespace(RawKernel=RawKernel))
-            patch.setattr(launching, "_kernel", launching._kernel.__wrapped__)
+            patch.setitem(sys.modules, "cupy", stand_in_cupy())
+            modules = lru_cache(launching.MOST_MODULES)(launching._module.__wrapped__)
+            patch.setattr(launching, "_module", modules)
             yield Device(name, DeviceArray)

@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.devices import Array, device_of, on_gpu, refuse_foreign
 from workbench.arrays.missing import na_as_nan, refuse_masked
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
@@ -42,6 +42,15 @@ def widen(x: Array) -> Array:
     return x.astype(np.float32) if dtype_of(x) in FLOATS[:2] else x
 
 
+def where(condition: Array, x: Array, y: Array) -> Array:
+    """``np.where``, with NumPy's dtype on a GPU too. CuPy's own turns bfloat16 into float32."""
+    chosen: Array = np.where(condition, x, y)
+    if on_gpu(chosen) and ml_dtypes.bfloat16 in (dtype_of(x), dtype_of(y)):
+        samples = (np.zeros(1, z.dtype) if on_gpu(z) else z for z in (x, y))
+        return chosen.astype(np.where(True, *samples).dtype, copy=False)
+    return chosen
+
+
 def resolution(dtype: np.dtype) -> float:
     """The gap between 1 and the next number of this dtype."""
     return float(ml_dtypes.finfo(dtype).eps)
@@ -58,6 +67,7 @@ def as_array(x: Any, name: str) -> Array:
     if x is None:  # NumPy would read it as NaN.
         raise ValueError(f"{expected}, but it is None.")
     refuse_masked(x, name)
+    refuse_foreign(x, name)
     try:
         x = x if on_gpu(x) else _unboxed(x)
     except (TypeError, ValueError, OverflowError) as error:
@@ -76,7 +86,10 @@ def as_floats(x: Any, name: str) -> Array:
     array([1., 2.])
     """
     x = as_array(x, name)
-    return x if is_float(x.dtype) else x.astype(np.float64)
+    if is_float(x.dtype):
+        return x
+    with device_of(x):
+        return x.astype(np.float64)
 
 
 def _unboxed(x: Any) -> np.ndarray:

@@ -1,20 +1,21 @@
-"""Compile a ``.cu`` file with CuPy on first use, and launch its kernels.
+"""Compile CUDA text on first use, and launch its kernels on the card that holds their arrays.
 
-A source is written once for all dtypes. It is compiled after ``numbers.cu`` and a typedef for each
-kind of array, so it needs no CUDA headers, and NVRTC alone can build it.
+A source includes no CUDA headers, so NVRTC alone can build it.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, device_of, on_gpu
 
 C_TYPES = {"float16": "Half", "bfloat16": "BFloat", "float32": "float", "float64": "double"}
-OPTIONS = ("--std=c++17",)  # No fast-math: infinities, NaN and the order of sums all matter here.
+# Round as NumPy does: no fast-math, and a·b + c rounds twice.
+OPTIONS = ("--std=c++17", "--fmad=false")
+MOST_MODULES = 256  # The one unused for longest goes first.
 
 
 def source(path: Path, dtypes: Mapping[str, np.dtype]) -> str:
@@ -24,27 +25,45 @@ def source(path: Path, dtypes: Mapping[str, np.dtype]) -> str:
 
 
 def launch(
-    path: Path,
+    source: str,
     name: str,
-    dtypes: Mapping[str, np.dtype],
     blocks: int,
-    threads: tuple[int, ...],
-    arguments: Sequence[Array | int | float],
+    threads: tuple[int, int],
+    arguments: Sequence[Array],
 ) -> None:
-    """Run a kernel on the current stream. An int goes as ``long long``, and a float as ``double``."""
-    if blocks:  # A launch of nothing is an error in CUDA.
-        packed = tuple(
-            np.int64(x) if isinstance(x, int) else np.float64(x) if isinstance(x, float) else x
-            for x in arguments
+    """Run the ``extern "C"`` kernel ``name`` on its arrays' card, in that card's current stream.
+
+    An array goes as a pointer to its first entry, an int as ``long long``, a float as ``double``.
+    """
+    if len(cards := {x.device.id for x in arguments if on_gpu(x)}) > 1:
+        raise ValueError(
+            f"The arrays are on cards {sorted(cards)}, but a kernel runs on one. Move them there "
+            "with cupy.asarray(x), inside that card's `with cupy.cuda.Device(number)`."
         )
-        _kernel(path, name, tuple(dtypes.items()))((blocks,), threads, packed)
+    if blocks:  # A launch of nothing is an error in CUDA.
+        with device_of(*arguments):
+            kernel = _module(source, *cards).get_function(name)
+            kernel((blocks,), threads, tuple(map(_packed, arguments)))
 
 
-@cache
-def _kernel(path: Path, name: str, dtypes: tuple[tuple[str, np.dtype], ...]) -> Any:
+def _packed(x: Array) -> Any:
+    if isinstance(x, int | float):
+        return np.int64(x) if isinstance(x, int) else np.float64(x)
+    return x.data if on_gpu(x) else x
+
+
+@lru_cache(MOST_MODULES)
+def _module(source: str, card: int) -> Any:
+    """It is built for the current card, and is of no use on another.
+
+    ``cupy.RawKernel`` would add ``-ftz=true``, which turns float32's subnormals into zeros.
+    """
     import cupy
 
-    return cupy.RawKernel(source(path, dict(dtypes)), name, OPTIONS)
+    binary, _ = cupy.cuda.compiler.compile_using_nvrtc(source, OPTIONS)
+    module = cupy.cuda.Module()
+    module.load(binary)
+    return module
 
 
 def _read(path: Path) -> str:

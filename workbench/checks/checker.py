@@ -13,9 +13,11 @@ from workbench.checks.inquiry import Inquiry
 from workbench.checks.objective import Objective
 from workbench.checks.report import Finding, Report, gravest
 from workbench.checks.subject import Subject
+from workbench.tracing.cards import follows_device
 from workbench.tracing.transforms.derivatives import Argnums, Function
 
 
+@follows_device
 def check_gradient(
     f: Function,
     *args: Tree,

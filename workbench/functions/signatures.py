@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.arrays.devices import Array, on_gpu
+from workbench.arrays.devices import Array, is_cuda
 from workbench.arrays.missing import has_masked
 from workbench.arrays.pairing import labels_of
 from workbench.arrays.trees import named_leaves, tree_is_leaf, tree_leaves, tree_map, tree_structure
@@ -194,4 +194,4 @@ def _shown(part: Any) -> str:
 def _is_input(leaf: Any) -> bool:
     arrays = np.ndarray | np.number | np.bool_ | Tracer | TensorSpec | Variable
     is_scalar = isinstance(leaf, np.generic) and leaf.dtype.kind == "V"  # bfloat16
-    return isinstance(leaf, arrays) or is_scalar or on_gpu(leaf) or hasattr(leaf, "to_numpy")
+    return isinstance(leaf, arrays) or is_scalar or is_cuda(leaf) or hasattr(leaf, "to_numpy")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from workbench.arrays.devices import Array, beside
+from workbench.arrays.devices import Array, beside, device_of
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.trees import tree_map
 from workbench.tracing.operands import Holder
@@ -29,7 +29,8 @@ class Variable(Holder, NDArrayOperatorsMixin):
                 "A Variable cannot be made while a function is traced, which happens only once. "
                 "Make it outside, and pass it in or close over it."
             )
-        self._keep(as_array(_read(value), "value").copy())
+        with device_of(array := as_array(_read(value), "value")):
+            self._keep(array.copy())
 
     @classmethod
     def _standing_for(cls, symbol: Tracer) -> "Variable":
@@ -69,7 +70,8 @@ class Variable(Holder, NDArrayOperatorsMixin):
                 f"The variable holds {self.dtype} of shape {self.shape}, but the value is "
                 f"{new.dtype} of shape {new.shape}. Make a new Variable for that."
             )
-        self._keep(new.astype(self.dtype))
+        with device_of(new):
+            self._keep(new.astype(self.dtype))
         return self
 
     def _keep(self, array: Array) -> None:

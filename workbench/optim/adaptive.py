@@ -16,6 +16,7 @@ from workbench.optim.transformations import (
     scale_by_learning_rate,
     trace,
 )
+from workbench.tracing.cards import follows_device
 
 
 class ScaleByRmsState(NamedTuple):
@@ -75,6 +76,7 @@ def scale_by_adam(b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Grad
     def init(params: Tree) -> ScaleByAdamState:
         return ScaleByAdamState(zero_count(params), wide_zeros(params), wide_zeros(params))
 
+    @follows_device
     def update(
         updates: Tree, state: ScaleByAdamState, params: Tree = None
     ) -> tuple[Tree, ScaleByAdamState]:

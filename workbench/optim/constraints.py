@@ -12,10 +12,12 @@ import numpy as np
 
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import where
 from workbench.arrays.trees import Tree, tree_leaves, tree_map
 from workbench.optim.leaves import map_floats, map_updates, need_params, rounded_like, zero_count
 from workbench.optim.projections import projection_box, projection_l2_ball
 from workbench.optim.transformations import GradientTransformation, apply_updates, stateless
+from workbench.tracing.cards import follows_device
 
 
 class ZeroNansState(NamedTuple):
@@ -36,7 +38,7 @@ def keep_params_nonnegative() -> GradientTransformation:
             return None
         # In the parameter's dtype −p is exact. A narrower update would round past zero.
         u = rounded_like(u, p)
-        return np.where(p + u < 0, -p, u)
+        return where(p + u < 0, -p, u)
 
     def constrain(updates: Tree, params: Tree) -> Tree:
         need_params(params, "keep_params_nonnegative")
@@ -108,10 +110,12 @@ def apply_if_finite(
     """
     patience = check_count("max_consecutive_errors", max_consecutive_errors, at_least=0)
 
+    @follows_device
     def init(params: Tree) -> ApplyIfFiniteState:
         count = zero_count(params)
         return ApplyIfFiniteState(count, count == 0, count, inner.init(params))
 
+    @follows_device
     def update(updates: Tree, state: ApplyIfFiniteState, params: Tree = None) -> tuple[Tree, Any]:
         checks = (np.all(np.isfinite(u)) for u in tree_leaves(_floats(updates)))
         finite = functools.reduce(np.bitwise_and, checks, state.last_finite | True)
@@ -119,8 +123,8 @@ def apply_if_finite(
         use = finite | (in_a_row > patience)
         with np.errstate(invalid="ignore"):
             new, inner_state = inner.update(updates, state.inner_state, params)
-        new = map_floats(lambda u: np.where(use, u, np.zeros_like(u)), new, "updates")
-        kept = tree_map(lambda a, b: np.where(use, a, b), inner_state, state.inner_state)
+        new = map_floats(lambda u: where(use, u, np.zeros_like(u)), new, "updates")
+        kept = tree_map(lambda a, b: where(use, a, b), inner_state, state.inner_state)
         return new, ApplyIfFiniteState(in_a_row, finite, state.total_notfinite + ~finite, kept)
 
     return GradientTransformation(init, update)
@@ -141,9 +145,7 @@ def zero_nans() -> GradientTransformation:
         updates: Tree, state: ZeroNansState, params: Tree = None
     ) -> tuple[Tree, ZeroNansState]:
         found = map_floats(lambda u: np.any(np.isnan(u)), updates, "updates")
-        cleaned = map_floats(
-            lambda u: np.where(np.isnan(u), np.zeros_like(u), u), updates, "updates"
-        )
+        cleaned = map_floats(lambda u: where(np.isnan(u), np.zeros_like(u), u), updates, "updates")
         return cleaned, ZeroNansState(found)
 
     return GradientTransformation(init, update)

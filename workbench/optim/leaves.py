@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.ma import MaskedArray
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, refuse_foreign
 from workbench.arrays.dtypes import accumulator, dtype_of, is_float
 from workbench.arrays.missing import refuse_masked
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.trees import Tree, named_leaves, tree_flatten, tree_leaves
+from workbench.tracing.cards import follows_device
 
 
+@follows_device
 def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tree:
     """Apply ``function`` to every leaf, all of which must be floats."""
     leaves, structure = tree_flatten(tree)
@@ -19,6 +21,7 @@ def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tre
         if isinstance(leaf, MaskedArray):
             refuse_masked(leaf, named_leaves(tree, name)[k][0])
         if not is_float(dtype := dtype_of(leaf)):
+            refuse_foreign(leaf, named_leaves(tree, name)[k][0])
             repair = ".to_numpy(float)" if labels_of(leaf) else ".astype(float)"
             raise ValueError(
                 f"{named_leaves(tree, name)[k][0]} holds {dtype}, but it must hold floats. "
@@ -27,6 +30,7 @@ def map_floats(function: Callable[[Array], Array], tree: Tree, name: str) -> Tre
     return structure.unflatten(map(function, map(_array, leaves)))
 
 
+@follows_device
 def map_updates(
     function: Callable[[Array, Array | None], Array], params: Tree, updates: Tree, name: str
 ) -> Tree:
@@ -65,6 +69,7 @@ def wide_zeros(params: Tree) -> Tree:
     return map_floats(lambda p: np.zeros_like(p, dtype=accumulator(p.dtype)), params, "params")
 
 
+@follows_device
 def zero_count(params: Tree) -> Array:
     """A count of steps, on the parameters' device."""
     leaves = tree_leaves(map_floats(lambda p: p, params, "params"))

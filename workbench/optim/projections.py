@@ -8,10 +8,11 @@ import numpy as np
 
 from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, beside, to_host
-from workbench.arrays.dtypes import as_floats, widen
+from workbench.arrays.dtypes import as_floats, where, widen
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.arrays.trees import Tree, named_leaves, tree_is_leaf, tree_leaves, tree_structure
 from workbench.optim.leaves import map_floats, rounded_like
+from workbench.tracing.cards import follows_device
 from workbench.tracing.inference import broadcast
 from workbench.tracing.primitives.shapes import positions
 from workbench.tracing.tracer import Tracer
@@ -24,9 +25,10 @@ def projection_non_negative(tree: Tree) -> Tree:
     >>> projection_non_negative(np.array([-1.0, 2.0]))
     array([0., 2.])
     """
-    return map_floats(lambda x: np.where(x < 0, np.zeros_like(x), x), tree, "tree")
+    return map_floats(lambda x: where(x < 0, np.zeros_like(x), x), tree, "tree")
 
 
+@follows_device
 def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
     """Clip each entry to its limits: numbers or arrays for every leaf, or trees of them.
 
@@ -64,11 +66,12 @@ def projection_box(tree: Tree, lower: Any, upper: Any) -> Tree:
             low, high = (_constant(limit, x) for limit in (low, high))
         # Between equal limits an entry cannot move, so its slope is 0 even where it lies on them.
         below = (x < low) | ((x == low) & (x == high)) if pinned else x < low
-        return np.where(below, low, np.where(x > high, high, x))
+        return where(below, low, where(x > high, high, x))
 
     return structure.unflatten(map(clipped, named_leaves(tree, "tree"), *limits))
 
 
+@follows_device
 def projection_l2_ball(tree: Tree, scale: float = 1.0, *, axis: int | None = None) -> Tree:
     """Shrink to norm ``scale``, if longer. With ``axis``, each slice along it is a vector of its own.
 
@@ -83,20 +86,21 @@ def projection_l2_ball(tree: Tree, scale: float = 1.0, *, axis: int | None = Non
     largest = stop_gradient(
         _over(parts, np.maximum, lambda x: np.max(abs(x), axis, keepdims=axis is not None))
     )
-    unit = np.where(largest == 0, 1, largest)
+    unit = where(largest == 0, 1, largest)
     squares = _over(
         parts, np.add, lambda x: np.sum((x / unit) ** 2, axis, keepdims=axis is not None)
     )
-    length = np.sqrt(np.where(squares == 0, 1, squares))
+    length = np.sqrt(where(squares == 0, 1, squares))
     # A ball of radius 0 has no inside: everything goes to 0, so the slope is 0 there too.
-    inside = np.where(squares == 0, radius > 0, unit <= radius / length)
+    inside = where(squares == 0, radius > 0, unit <= radius / length)
     return map_floats(
-        lambda x: np.where(inside, x, rounded_like(widen(x) / unit * (radius / length), x)),
+        lambda x: where(inside, x, rounded_like(widen(x) / unit * (radius / length), x)),
         tree,
         "tree",
     )
 
 
+@follows_device
 def projection_simplex(tree: Tree, scale: float = 1.0, *, axis: int | None = None) -> Tree:
     """The nearest entries that are non-negative and sum to ``scale``; with ``axis``, along it.
 

@@ -24,6 +24,7 @@ from workbench.optim.leaves import (
     zero_count,
 )
 from workbench.optim.schedules import Schedule
+from workbench.tracing.cards import follows_device
 from workbench.tracing.tracer import Tracer
 
 
@@ -129,6 +130,7 @@ def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
     if not callable(step_size_fn):
         raise ValueError("step_size_fn must be a function of the count. For one number, use scale.")
 
+    @follows_device
     def update(updates: Tree, state: ScaleByScheduleState, params: Tree = None) -> tuple[Tree, Any]:
         size = step_size_fn(state.count)
         scaled = map_floats(lambda g: rounded_like(size * widen(g), g), updates, "updates")

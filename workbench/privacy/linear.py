@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from workbench.arrays.arguments import check_number
-from workbench.arrays.devices import Array, beside, on_gpu, to_host
+from workbench.arrays.devices import Array, beside, device_of, on_gpu, to_host
 from workbench.arrays.missing import refuse_masked
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.cross_entropy.op import softmax
@@ -77,7 +77,7 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
             self.budget.spend(self.epsilon, self.delta)
         order = order_rng.permutation(len(cells)) if recipe.shuffle else np.arange(len(cells))
         arrays = (recipe.rows(cells, order), labels[order], start)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), device_of(X):
             w = to_host(mechanism(*(beside(x, X) for x in arrays), noise_rng))  # type: ignore[call-arg]
 
         validate_data(self, named, skip_check_array=True)  # It notes the names.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.arguments import check_choice, check_number
-from workbench.arrays.devices import Array, beside
+from workbench.arrays.devices import Array, beside, device_of
 from workbench.functions.variables import Variable
 from workbench.optim.projections import projection_l2_ball
 from workbench.optim.stateful import Optimizer, list_variables
@@ -114,9 +114,8 @@ class BoltOn:
             noise = np.split(self.get_noise(sum(sizes)), np.cumsum(sizes)[:-1])
             self.__block = None
             for variable, part in zip(block.variables, noise, strict=True):
-                variable.assign(
-                    variable.value + beside(part.reshape(variable.shape), variable.value)
-                )
+                with device_of(value := variable.value):
+                    variable.assign(value + beside(part.reshape(variable.shape), value))
 
     def limit_learning_rate(self, beta: float, gamma: float) -> None:
         """Set the wrapped optimizer's rate to min(1/β, 1/(γt)), for the block's coming step t."""

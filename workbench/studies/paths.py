@@ -13,6 +13,7 @@ from workbench.arrays.trees import Tree, tree_leaves, tree_map
 from workbench.optim.transformations import GradientTransformation, apply_updates
 from workbench.studies.batches import Pointwise
 from workbench.studies.vectors import as_point, flatten, unflatten
+from workbench.tracing.cards import follows_device
 from workbench.tracing.transforms.derivatives import Function, value_and_grad
 
 RUN_AXIS = (
@@ -22,6 +23,7 @@ RUN_AXIS = (
 
 
 @np.errstate(all="ignore")
+@follows_device
 def descend(
     f: Function,
     start: Tree,
@@ -86,7 +88,7 @@ def descend(
             forced = to_host(differentiate(idle)[0]).astype(float).reshape(count)
             higher &= _above(losses[:, -1], np.fmax(forced, losses[:, 0]), rounding)
     if count > 1 and steps and (doubt := _doubt(transformation, start, count)):
-        warnings.warn(f"{doubt} {RUN_AXIS}", RuntimeWarning, stacklevel=3)
+        warnings.warn(f"{doubt} {RUN_AXIS}", RuntimeWarning, stacklevel=4)
     faster, climbing = _gathering_speed(visited, losses)
     if (plunging := going & faster & ~climbing).any():
         plunging &= _bottomless(differentiate, transformation, start, visited, plunging)

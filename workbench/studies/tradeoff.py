@@ -27,6 +27,7 @@ from workbench.privacy.recipe import Recipe, table
 from workbench.privacy.training import train
 from workbench.privacy.training.reference import train_together
 from workbench.studies.metrics import METRICS, evaluate
+from workbench.tracing.cards import follows_device
 
 MOST_TASKS = 32  # An executor sends the rows along with each task, so settings share tasks.
 SIMULATION = (
@@ -177,6 +178,7 @@ class _Experiment:
         return [self.run(plan) for plan in plans]
 
     @np.errstate(over="ignore", invalid="ignore")
+    @follows_device
     def run_together(self, plans: Sequence[Plan], home: Array) -> list[dict[str, Any]]:
         """The same for many plans at once, as array code on the device of ``home``."""
         arrays = (beside(x, home) for x in (self.rows, self.labels, self.start))

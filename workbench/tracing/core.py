@@ -11,12 +11,13 @@ stack of traces, so threads cannot disturb each other.
 """
 
 import itertools
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeAlias
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, device_of
 from workbench.tracing.tracer import Tracer
 
 # rule(g, out, *operands, **options) turns the gradient g of the result into one operand's gradient.
@@ -64,9 +65,12 @@ class Primitive:
                     x.check_alive()
                 if trace is None or x.owner.number > trace.number:
                     trace = x.owner
-        if trace is None:
+        if trace is not None:
+            return trace.apply(self, operands, options)
+        if "cupy" not in sys.modules:
             return self.value(*operands, **options)
-        return trace.apply(self, operands, options)
+        with device_of(*operands):
+            return self.value(*operands, **options)
 
 
 def with_rules(rules: Rules, positions: Sequence[int]) -> Sequence[int]:

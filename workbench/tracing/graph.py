@@ -14,6 +14,7 @@ import numpy as np
 from workbench.arrays.devices import Array, is_array
 from workbench.arrays.missing import has_masked
 from workbench.arrays.trees import Tree
+from workbench.tracing.cards import follows_device
 from workbench.tracing.primitives.shapes import batch_entries
 from workbench.tracing.programs import Program, without_guards
 from workbench.tracing.recording import RECORDERS, Node, Recorder, Symbol, read_only
@@ -83,6 +84,7 @@ class Graph:
             for helper in self._helpers:
                 seen(helper)
 
+    @follows_device
     def _run(self, arrays: Sequence[Array]) -> Tree:
         """The outputs. What the function wrote into its arguments is written into these."""
         result, written = self._results(list(map(self._read, arrays)))

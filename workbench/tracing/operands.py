@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numpy as np
 import optree
 
-from workbench.arrays.devices import Array, beside, is_array
+from workbench.arrays.devices import Array, beside, is_array, refuse_foreign
 from workbench.arrays.dtypes import as_array, as_floats
 from workbench.arrays.missing import has_masked
 from workbench.tracing.refusals import MATRIX, SPARSE, UNKNOWN_SIZE, Masked, Untraceable
@@ -147,6 +147,7 @@ def as_operand(x: Any) -> Array:
         return x.value
     if hasattr(type(x), "tocoo"):
         raise Untraceable(SPARSE)
+    refuse_foreign(x, "An operand")
     if not hasattr(x, "to_numpy"):
         return x
     # Nullable columns come out of pandas as objects.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from workbench.arrays import dtypes
 from workbench.arrays.devices import Array, to_host
 from workbench.arrays.dtypes import accumulator, dtype_of, is_float
 from workbench.functions.export.writer import Form, Wire, Writer
@@ -156,5 +157,5 @@ FORMS: dict[Any, Form] = {
     np.logical_and: _logical("And"),
     np.logical_or: _logical("Or"),
     np.logical_not: _logical("Not"),
-    np.where: _where,
+    dtypes.where: _where,
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.arrays.launching import launch
+from workbench.arrays.launching import launch, source
 from workbench.ops.boxcox.layout import shapes
 
 SOURCE = Path(__file__).with_name("kernels.cu")
@@ -24,11 +24,10 @@ def evaluate(
         for array, shape in [(data, whole), (lambda1, row), (lambda2, row)]
     )
     launch(
-        SOURCE,
+        source(SOURCE, {"Data": data.dtype, "Result": dtype}),
         formula,
-        {"Data": data.dtype, "Result": dtype},
         -(-out.size // (THREADS * PER_THREAD)),
-        (THREADS,),
+        (THREADS, 1),
         [x, out.size, first, second, first.size, THREADS % max(first.size, 1), out],
     )
     return out

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.arrays.launching import launch
+from workbench.arrays.launching import launch, source
 
 SOURCE = Path(__file__).with_name("kernels.cu")
 
@@ -53,9 +53,8 @@ def _launch(
     ignoring = ignore_index is not None, int(ignore_index or 0)
     threads = threads_for(classes)
     launch(
-        SOURCE,
+        source(SOURCE, {"Data": z.dtype, "Label": z.dtype if sparse else y.dtype}),
         name,
-        {"Data": z.dtype, "Label": z.dtype if sparse else y.dtype},
         -(-len(z) // threads[1]),
         threads,
         [z, *z.shape, y, sparse, *steps, float(smoothing), *ignoring, *rest],

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from workbench.arrays import dtypes
 from workbench.arrays.devices import Array
 from workbench.tracing.core import Primitive, Rule
 from workbench.tracing.inference import entry_by_entry, like
@@ -127,13 +128,14 @@ entrywise(np.tanh, lambda g, out, x: g * _tanh_slope(x))
 for _chooser in (np.maximum, np.minimum):
     entrywise(_chooser, _winner_takes, swapped(_winner_takes), uses=routed, drops=True)
 where = entrywise(
-    np.where,
+    dtypes.where,
     None,
     lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
     uses=routed,
     drops=True,
 )
+IMPLEMENTATIONS[np.where] = IMPLEMENTATIONS.pop(dtypes.where)
 stop_gradient = Primitive("stop_gradient", lambda x: x, like(0), batch=batch_entries)
 
 # These are flat wherever they have a slope at all, so they need no rule.

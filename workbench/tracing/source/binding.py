@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arrays.devices import is_array
 from workbench.tracing.lines import author_of, author_of_class
 from workbench.tracing.operands import Holder, holds, is_implemented
 from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.chance import MAKERS, is_a_draw, made_in
-from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, entries, is_plain_array, seen
+from workbench.tracing.source.seeing import INERT, NUMPY_FUNCTION, entries, seen
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch
 from workbench.tracing.writing.handles import Handle
 from workbench.tracing.writing.labels import Labelled
@@ -50,7 +51,7 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         return partial(dispatch, f, args, kwargs)
     if f is operator.getitem:
         x, index = args
-        if type(x) not in INERT and type(index) is not int and holds(index) and is_plain_array(x):
+        if type(x) not in INERT and type(index) is not int and holds(index) and is_array(x):
             return partial(IMPLEMENTATIONS[f], x, index)
         if (x is np.r_ or x is np.c_) and holds(list(map(_ends, np.index_exp[index]))):
             return partial(IMPLEMENTATIONS[x], index)
@@ -61,7 +62,7 @@ def bind(f: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         return bind(f.func, *f.args, *args, **f.keywords | kwargs)
     if f is map and args and _is_a_key(args[0]) and is_implemented(args[0]):
         return partial(map, lambda *items: bind(args[0], *items)(), *args[1:], **kwargs)
-    function = f.__func__ if isinstance(f, MethodType) and not is_plain_array(f.__self__) else f
+    function = f.__func__ if isinstance(f, MethodType) and not is_array(f.__self__) else f
     if isinstance(function, FunctionType) and author_of(function.__code__.co_filename) != "library":
         return partial(f, *args, **kwargs)
     return _bind_library(run, f, args, kwargs)
@@ -102,7 +103,7 @@ def _bind_library(
         return partial(made_in, run, f, args, kwargs)
     run.reads_all |= any(author_of_class(type(x)) == "user" for x in given)
     few = (part for x in given if type(x) in (list, tuple) for part in x[:16])
-    count = len(args) + is_plain_array(owner)
+    count = len(args) + is_array(owner)
     if any(map(may_be_borrowed, (owner, *given, *few))) and not _only_reads(f, count, kwargs):
         run.snapshots.recall()
     return partial(f, *args, **kwargs)
@@ -110,7 +111,7 @@ def _bind_library(
 
 def _our_version(f: Any, owner: Any) -> Callable[[Any, Any], Any] | None:
     """What to call with the arguments if one of them is traced."""
-    if is_plain_array(owner):
+    if is_array(owner):
         method = getattr(Tracer, f.__name__, None)
         return method and (lambda args, kwargs: method(owner, *args, **kwargs))
     if _is_a_key(f) and is_implemented(f):
@@ -149,7 +150,7 @@ def any_traced(given: tuple[Any, ...]) -> bool:
 
 
 def may_be_borrowed(x: Any) -> bool:
-    return is_plain_array(x) and max(x.size, getattr(x.base, "size", 0)) >= BORROWED_FROM
+    return is_array(x) and max(x.size, getattr(x.base, "size", 0)) >= BORROWED_FROM
 
 
 def _is_table(x: Any) -> bool:

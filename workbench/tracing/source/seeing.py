@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arrays.devices import is_array
 from workbench.tracing.lines import author_of, author_of_class, is_rewritten
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.following import follow, unnamed_methods
@@ -31,13 +32,13 @@ def seen(x: Any) -> Any:
     if type(x) is FunctionType and author_of(x.__code__.co_filename) == "engine" and not x.__dict__:
         return x
     if isinstance(x, MethodType):
-        if not is_plain_array(x.__self__):
+        if not is_array(x.__self__):
             seen(x.__func__), seen(x.__self__)
     elif isinstance(x, partial):
         seen(x.func)
     elif isinstance(x, np.flatiter) and isinstance(base := seen(x.base), Handle):
         return Flat(base)
-    elif is_plain_array(x):
+    elif is_array(x):
         return run.shadows.find(x)
     elif not (isinstance(x, GeneratorType) and is_rewritten(x.gi_code)):
         code = x if isinstance(x, FunctionType | type) or _is_cached(x) else type(x)
@@ -52,11 +53,6 @@ def entries(x: Any) -> Any:
     if type(x) is np.ndarray and x.ndim == 1 and x.flags.writeable and RUN.get():
         return (seen(x)[i] for i in range(len(x)))
     return x
-
-
-def is_plain_array(x: Any) -> bool:
-    """Asked of its type, since asking the object would run a user's ``__getattr__``."""
-    return isinstance(x, np.ndarray) or hasattr(type(x), "__cuda_array_interface__")
 
 
 def _is_cached(x: Any) -> bool:

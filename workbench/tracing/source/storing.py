@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arrays.devices import is_array
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import holds
 from workbench.tracing.primitives.indexing import is_mask
 from workbench.tracing.refusals import unsupported
 from workbench.tracing.runs import RUN, Run
 from workbench.tracing.source.binding import HOLDERS, any_traced, bind, may_be_borrowed
-from workbench.tracing.source.seeing import is_plain_array, seen
+from workbench.tracing.source.seeing import seen
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import Flat, Handle
@@ -62,7 +63,7 @@ class _Items:
             if isinstance(x, np.flatiter):
                 self._run.snapshots.recall()
                 x = Flat(x.base) if holds(value) else x
-            if is_plain := is_plain_array(x):
+            if is_plain := is_array(x):
                 value = self._run.shadows.find_all(value) if self._run.shadows.active else value
             if is_plain and x.dtype != object and any_traced((value, index)):
                 assign(x, index, value)

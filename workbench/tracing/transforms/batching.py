@@ -14,6 +14,7 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import as_array
 from workbench.arrays.trees import Tree, tree_flatten, tree_map
+from workbench.tracing.cards import follows_device
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.primitives.shapes import Shared, spread
 from workbench.tracing.refusals import Untraceable, warn
@@ -78,6 +79,7 @@ def vmap_strictly(
     """`vmap`, which tells ``complain`` where its result is not that of a loop."""
 
     @functools.wraps(f, updated=())
+    @follows_device
     def mapped(*args: Tree, **kwargs: Any) -> Tree:
         given = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         axes, parts, outline = _axes_and_parts(given, args, "in_axes", "arguments")

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.arrays.trees import Tree, tree_flatten, tree_map
+from workbench.tracing.cards import follows_device
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import constant
 from workbench.tracing.primitives import elementwise
@@ -38,6 +39,7 @@ _NOT_LINEAR = {
 }
 
 
+@follows_device
 def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ...]]]:
     """Run ``f`` and return its result with a pullback, the vector-Jacobian product.
 
@@ -52,6 +54,7 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Callable[[Tree], tuple[Tree, ..
     return linear.result(), linear.warn_if_unused().pullback
 
 
+@follows_device
 def jvp(f: Function, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
     """The result of ``f``, and its slope along a direction: the Jacobian-vector product.
 
@@ -95,6 +98,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, *, has_aux: bool = False) 
     _check_arguments(f, argnums)
 
     @functools.wraps(f, updated=())
+    @follows_device
     def differentiated(*args: Tree, **kwargs: Any) -> tuple[Array, Tree]:
         linear = _linearized_at(f, argnums, args, kwargs)
         aux = linear.split_off_aux() if has_aux else None
@@ -145,6 +149,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     _check_arguments(f, argnums)
 
     @functools.wraps(f, updated=())
+    @follows_device
     def differentiated(*args: Tree, **kwargs: Any) -> Tree:
         linear = _linearized_at(f, argnums, args, kwargs)
         outputs, structure = tree_flatten(linear.result())
@@ -187,6 +192,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(grad(f, argnums), argnums)
 
 
+@follows_device
 def hvp(f: Function, x: Tree, v: Tree) -> Tree:
     """The Hessian of ``f`` at ``x`` times ``v``, shaped like ``x``, without forming the Hessian.
 
@@ -196,6 +202,7 @@ def hvp(f: Function, x: Tree, v: Tree) -> Tree:
     return Linearized(grad(f), [x]).pullback(v)[0]
 
 
+@follows_device
 def stop_gradient(x: Tree) -> Tree:
     """A copy of the same values, which every derivative treats as constants.
 

@@ -9,6 +9,7 @@ from workbench.arrays.devices import Array, is_array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.arrays.pairing import labels_of
 from workbench.arrays.trees import Tree, derived_leaves, tree_flatten
+from workbench.tracing.cards import follows_device
 from workbench.tracing.inference import shape_of
 from workbench.tracing.refusals import warn
 from workbench.tracing.source.calling import call, observe, running
@@ -49,6 +50,7 @@ class Linearized:
         values = (x.value if self.tape.owns(x) else check(x) for x in self._outputs)
         return self._out_structure.unflatten(map(exposed, values))
 
+    @follows_device
     def pullback(self, cotangent: Tree) -> tuple[Tree, ...]:
         cotangents = list(map(read, self._out_structure.flatten_up_to(cotangent)))
         for given, output in zip(cotangents, self._outputs, strict=True):

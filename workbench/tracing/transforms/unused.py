@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from workbench.arrays.devices import Array
+from workbench.arrays.devices import Array, device_of
+from workbench.arrays.dtypes import where
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import like
 from workbench.tracing.primitives.products import factor_uses
@@ -36,7 +37,7 @@ def _cleared_batch(_: Primitive, mapped: Mapped, x: Array, keep: Array) -> Array
 # ``careful`` records that value's careful pass, where it could be put off until then.
 cleared: Primitive = Primitive(
     "cleared",
-    lambda x, keep: np.where(keep, x, np.zeros_like(x)),
+    lambda x, keep: where(keep, x, np.zeros_like(x)),
     like(0),
     [lambda g, out, x, keep: cleared(g, keep)],
     batch=_cleared_batch,
@@ -59,8 +60,10 @@ def has_nan(x: Array) -> bool:
     # A symbol here is a zero that only takes its shape from one.
     if isinstance(x, Tracer) or not getattr(x, "size", 0):
         return False
-    least = np.minimum.reduce(x, None) if type(x) is np.ndarray else x.min()
-    return bool(least != least)
+    if type(x) is np.ndarray:
+        return bool((least := np.minimum.reduce(x, None)) != least)
+    with device_of(x):
+        return bool((least := x.min()) != least)
 
 
 def marks(x: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.arrays.devices import Array, is_array
+from workbench.arrays.devices import Array, device_of, on_gpu
 from workbench.tracing.core import Primitive, Trace
 from workbench.tracing.inference import shape_of
 from workbench.tracing.operands import as_operand
@@ -273,7 +273,10 @@ def exposed(x: Array, *, in_c_order: bool | None = None) -> Array:
 
 
 def _own(x: Array) -> Array:
-    return x.copy() if is_array(x) else x
+    if on_gpu(x):
+        with device_of(x):
+            return x.copy()
+    return x.copy() if isinstance(x, np.ndarray) else x
 
 
 def _layout_of(x: Array) -> bool | None:
