@@ -8,12 +8,12 @@ from .checks.checker import check_gradient as check_gradient
 from .functions.specs import TensorSpec as TensorSpec
 from .functions.traced import function as function
 from .functions.variables import Variable as Variable
-from .ops.boxcox.op import box_cox as box_cox
-from .ops.boxcox.op import inverse_box_cox as inverse_box_cox
+from .ops.boxcox import box_cox as box_cox
 from .ops.cross_entropy.op import log_softmax as log_softmax
 from .ops.cross_entropy.op import softmax as softmax
 from .ops.cross_entropy.op import softmax_cross_entropy as softmax_cross_entropy
 from .ops.cross_entropy.op import sparse_softmax_cross_entropy as sparse_softmax_cross_entropy
+from .ops.inverse_boxcox import inverse_box_cox as inverse_box_cox
 from .ops.log_sum_exp import logsumexp as logsumexp
 from .studies import problems as problems
 from .studies.likelihood import fit_box_cox as fit_box_cox

@@ -13,12 +13,14 @@
 #include <utility>
 #include <vector>
 
-using std::exp, std::expm1, std::fabs, std::log, std::log1p;
+using std::ceil, std::cos, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::log, std::log1p;
+using std::pow, std::rint, std::sin, std::sqrt, std::tanh;
+#define __launch_bounds__(threads)
 #define __device__
 #define __global__
 #define __shared__ static
 
-static struct { unsigned x, y; } threadIdx, blockIdx, blockDim;
+static struct { unsigned x, y; } threadIdx, blockIdx, blockDim, gridDim;
 static float __uint_as_float(unsigned x) { return std::bit_cast<float>(x); }
 static unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
 static float half_to_float(unsigned short x) { return std::bit_cast<_Float16>(x); }
@@ -27,7 +29,7 @@ static unsigned short float_to_half(float x) { return std::bit_cast<unsigned sho
 namespace host {
 enum Stop { SHUFFLE, BARRIER, DONE };
 constexpr size_t STACK = 1 << 15;
-struct Thread { ucontext_t context; Stop stop; double offered; };
+struct Thread { ucontext_t context; Stop stop; char offered[8]; };
 static ucontext_t scheduler;
 static Thread threads[1024];
 static char stacks[1024][STACK];
@@ -75,7 +77,7 @@ static const char* launch(void (*kernel)(A...), unsigned blocks, unsigned x, uns
     body = [&] {
         [&]<size_t... I>(std::index_sequence<I...>) { kernel(*(A*)values[I]...); }(std::index_sequence_for<A...>{});
     };
-    blockDim = {x, y};
+    blockDim = {x, y}, gridDim = {blocks, 1};
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)
         if (!run_block(x * y)) return "Threads diverged at a shuffle or a barrier.";
     return nullptr;
@@ -85,9 +87,9 @@ static const char* launch(void (*kernel)(A...), unsigned blocks, unsigned x, uns
 static void __syncthreads() { host::pause(host::BARRIER); }
 
 template <class T> static T __shfl_xor_sync(unsigned, T x, int gap) {
-    host::threads[host::current].offered = x;
+    memcpy(host::threads[host::current].offered, &x, sizeof x);
     host::pause(host::SHUFFLE);
-    x = host::threads[host::current ^ gap].offered;
+    memcpy(&x, host::threads[host::current ^ gap].offered, sizeof x);
     host::pause(host::SHUFFLE);
     return x;
 }

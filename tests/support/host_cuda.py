@@ -57,7 +57,7 @@ def _library(code, flushes):
     entries = [
         f'extern "C" const char* launch_{name}(unsigned b, unsigned x, unsigned y, void** v, '
         f"const char* k) {{ Mode mode; return host::launch(device::{name}, b, x, y, v, k); }}"
-        for name in re.findall(r"__global__ void (\w+)", code)
+        for name in re.findall(r"__global__ void (?:__launch_bounds__\(\d+\) )?(\w+)", code)
     ]
     mode = FLUSHING if flushes else "struct Mode {};"
     text = "\n".join([mode, "namespace device {", code, "}", *entries])

@@ -1,9 +1,9 @@
-"""How the CPU kernels are compiled: which liberties the compiler may take, and the disk cache.
+"""How Numba compiles a sequential loop: which liberties the compiler may take, and the disk cache.
 
 Fast-math is a set of separate permissions. ``contract`` fuses a·b + c into one instruction with one
 rounding, and is always given. ``reassoc`` lets a sum be split over vector lanes, but would also
-"simplify" a range reduction or an error term to nothing, so only ``add_in_any_order`` has it.
-``nnan`` and ``ninf`` are never given: masked classes and missing values are ordinary input here.
+"simplify" an error term to nothing, so only ``add_in_any_order`` has it.
+``nnan`` and ``ninf`` are never given: an overflow has to show.
 """
 
 import hashlib
@@ -19,11 +19,8 @@ from numba.extending import intrinsic
 
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 
-# Numba notices an edit to a kernel's own file, but not to the helpers that it inlines from these.
-_HELPERS = [
-    Path(__file__).with_name(f"{name}.py") for name in ("compiling", "lanes", "vector_math")
-]
-_HELPERS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _HELPERS)).hexdigest()[:8]
+# Numba notices an edit to a kernel's own file, but not to this one.
+_DIGEST = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
 _CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
 
@@ -45,7 +42,7 @@ class _OptionalCache(FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call. It releases the GIL and is cached on disk."""
-    function.__qualname__ += f"_{_HELPERS_DIGEST}"  # The cache file is named after this.
+    function.__qualname__ += f"_{_DIGEST}"  # The cache file is named after this.
     compiled: Any = numba.njit(function, nogil=True, **OPTIONS)
     with suppress(RuntimeError):  # Numba found no folder that it may write to.
         compiled._cache = _OptionalCache(function)

@@ -3,25 +3,17 @@
 A source includes no CUDA headers, so NVRTC alone can build it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays.devices import Array, device_of, on_gpu
 
-C_TYPES = {"float16": "Half", "bfloat16": "BFloat", "float32": "float", "float64": "double"}
 # Round as NumPy does: no fast-math, and a·b + c rounds twice.
 OPTIONS = ("--std=c++17", "--fmad=false")
 MOST_MODULES = 256  # The one unused for longest goes first.
-
-
-def source(path: Path, dtypes: Mapping[str, np.dtype]) -> str:
-    """The whole text to compile, with a typedef for each name in ``dtypes``."""
-    typedefs = [f"typedef {C_TYPES[dtype.name]} {name};" for name, dtype in dtypes.items()]
-    return "\n".join([_read(Path(__file__).with_name("numbers.cu")), *typedefs, _read(path)])
 
 
 def launch(
@@ -64,7 +56,3 @@ def _module(source: str, card: int) -> Any:
     module = cupy.cuda.Module()
     module.load(binary)
     return module
-
-
-def _read(path: Path) -> str:
-    return path.read_text(encoding="ascii")

@@ -8,13 +8,9 @@ do. Pieces never share a sum, so results do not depend on the number of threads.
 import concurrent.futures
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TypeVar
-
-import numpy as np
-
-from workbench.arrays.dtypes import is_float
 
 Piece = TypeVar("Piece")
 
@@ -77,50 +73,3 @@ def run_in_threads(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> 
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-
-
-def map_rows(
-    kernel: Callable[..., None],
-    inputs: Sequence[np.ndarray],
-    outputs: Sequence[np.ndarray],
-    dtype: np.dtype,
-) -> None:
-    """Fill the outputs by calling ``kernel(*inputs, *outputs)`` on slabs of their rows.
-
-    The kernel sees only contiguous arrays, with floats in ``dtype``. Half types, strided views and
-    broadcast rows are converted one slab at a time, so no full-size copy is ever made.
-    """
-    if outputs[0].size == 0:
-        return
-    rows, arrays = len(outputs[0]), (*inputs, *outputs)
-    elements = max(x.size for x in arrays)
-    # Slabs that need no copy can be larger, which saves calls. Each thread gets the same number.
-    as_is = all(x.flags.c_contiguous and x.dtype == dtype for x in arrays if x.size == elements)
-    size = ELEMENTS_PER_PIECE * (2 if as_is else 1)
-    threads = min(thread_count(), -(-4 * elements // ELEMENTS_PER_PIECE))
-    height = -(-rows // (threads * -(-elements // (threads * size))))
-
-    def work(start: int) -> None:
-        slab = slice(start, start + height)
-        arguments = [
-            _read_only(np.ascontiguousarray(x[slab], dtype if is_float(x.dtype) else None))
-            for x in inputs
-        ]
-        wide = [x[slab] if x.dtype == dtype else np.empty(x[slab].shape, dtype) for x in outputs]
-        kernel(*arguments, *wide)
-        for out, result in zip(outputs, wide, strict=True):
-            if out.dtype != dtype:
-                out[slab] = result
-
-    def quiet_work(start: int) -> None:
-        with np.errstate(all="ignore"):  # Each thread has its own. Infinities are ordinary here.
-            work(start)
-
-    run_in_threads(quiet_work, range(0, rows, height))
-
-
-def _read_only(x: np.ndarray) -> np.ndarray:
-    """Numba compiles anew for each mix of writable and read-only arrays, so use just one."""
-    view = x.view()
-    view.flags.writeable = False
-    return view

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from workbench.arrays.backends import Backend
 from workbench.arrays.devices import Array
 from workbench.arrays.trees import Tree, tree_flatten_with_path, tree_leaves
+from workbench.compiler.graphs import Compiled
+from workbench.compiler.kernels import Kernel
 from workbench.functions.drawing import svg
 from workbench.functions.specs import TensorSpec, fitted
 from workbench.tracing.graph import Graph
@@ -18,10 +21,26 @@ class ConcreteFunction:
     """A ``graph``, its ``name``, and the spec of each of its ``inputs``."""
 
     def __init__(
-        self, name: str, inputs: Sequence[TensorSpec], graph: Graph, paths: Sequence[str]
+        self,
+        name: str,
+        inputs: Sequence[TensorSpec],
+        graph: Graph,
+        paths: Sequence[str],
+        backend: Backend,
     ) -> None:
         self.name, self.inputs, self.graph = name, list(inputs), graph
-        self._paths = paths
+        self._paths, self._compiled = paths, Compiled(graph, backend)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The fused kernels, in the order that they run. There are none where the reference runs."""
+        if unknown := [x.name for x in self.inputs if x.shape is None or None in x.shape]:
+            raise ValueError(
+                f"Kernels are made for each call's shapes, and {unknown[0]!r} has none yet. Pass arrays "
+                "to get_concrete_function, on a function with no input_signature."
+            )
+        plan = self._compiled.plan_for(self.graph._symbols)
+        return list(plan.kernels) if plan else []
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
         """Run the graph on inputs given by position or by name. A scalar fits any spec."""
@@ -54,7 +73,7 @@ class ConcreteFunction:
 
     def _fit_and_run(self, values: Sequence[Any]) -> Tree:
         arrays = [fitted(value, spec) for value, spec in zip(values, self.inputs, strict=True)]
-        return self.graph._run(list(map(self._spread, arrays, self.inputs)))
+        return self.graph._run(list(map(self._spread, arrays, self.inputs)), self._compiled)
 
     def _spread(self, x: Array, spec: TensorSpec) -> Array:
         """A scalar fills the spec's shape. It stays a scalar if no size is given or looked at."""

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+from workbench.arrays.arguments import check_choice
+from workbench.arrays.backends import BACKENDS, Backend
 from workbench.arrays.trees import Tree, tree_leaves, tree_structure
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.copies import contents, replaced
@@ -21,11 +23,15 @@ from workbench.tracing.source import calling
 MOST_TRACES = 128  # For each function or instance. The one unused for longest goes first.
 
 
-def function(f: Callable[..., Any] | None = None, *, input_signature: Any = None) -> Any:
+def function(
+    f: Callable[..., Any] | None = None, *, input_signature: Any = None, backend: Backend = "auto"
+) -> Any:
     """Trace ``f`` into a graph at its first call with each signature, and replay it after that.
 
     Arrays and variables become inputs, and Python values are frozen. ``input_signature`` gives a
     `TensorSpec` for each positional argument but ``self``; there is then one trace for all calls.
+    ``backend`` "fused" compiles the graph into kernels, "reference" replays it in NumPy, and "auto"
+    compiles it if its arrays are large.
 
     >>> @function
     ... def fn(a, b):
@@ -33,8 +39,9 @@ def function(f: Callable[..., Any] | None = None, *, input_signature: Any = None
     >>> fn.get_concrete_function(TensorSpec((None,)), TensorSpec((), name="rate"))
     fn(a: float32[?], rate: float32[]) → (float32[?], float32[?])
     """
+    check_choice("backend", backend, BACKENDS)
     if f is None:
-        return functools.partial(function, input_signature=input_signature)
+        return functools.partial(function, input_signature=input_signature, backend=backend)
     if not callable(f):
         raise TypeError("wb.function takes a function. Pass specs as input_signature=[...].")
     if input_signature is not None and not (
@@ -42,7 +49,7 @@ def function(f: Callable[..., Any] | None = None, *, input_signature: Any = None
         and all(isinstance(x, TensorSpec) for x in tree_leaves(input_signature))
     ):
         raise ValueError("input_signature must be a list with a TensorSpec for each argument.")
-    return TracedFunction(f, input_signature, Traces())
+    return TracedFunction(f, input_signature, backend, Traces())
 
 
 class Traces:
@@ -85,12 +92,14 @@ class Traces:
 class TracedFunction:
     """What `function` returns."""
 
-    def __init__(self, f: Callable[..., Any], input_signature: Any, traces: Traces) -> None:
+    def __init__(
+        self, f: Callable[..., Any], input_signature: Any, backend: Backend, traces: Traces
+    ) -> None:
         functools.update_wrapper(self, f, updated=())
         self._f, self._input_signature, self._traces = f, input_signature, traces
         self._name, self._signature = getattr(f, "__name__", "function"), inspect.signature(f)
         self._of_instances: dict[int, Traces] = {}
-        self._is_method = False
+        self._is_method, self._backend = False, backend
 
     @property
     def trace_log(self) -> list[str]:
@@ -108,7 +117,8 @@ class TracedFunction:
             raise TypeError(
                 "A TensorSpec has no value to run on. Pass it to get_concrete_function."
             )
-        return self._concrete(call).graph._run(call.arrays)
+        concrete = self._concrete(call)
+        return concrete.graph._run(call.arrays, concrete._compiled)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, any of which may be a `TensorSpec`."""
@@ -142,7 +152,9 @@ class TracedFunction:
         return self._traces.get(
             call,
             objects_of(self._f) | call.objects,
-            lambda: ConcreteFunction(self._name, call.specs, Graph(body, call.specs), call.paths),
+            lambda: ConcreteFunction(
+                self._name, call.specs, Graph(body, call.specs), call.paths, self._backend
+            ),
         )
 
     def _declared(self) -> Call:
@@ -191,4 +203,6 @@ class TracedFunction:
                     "traces can go when it does."
                 ) from None
         traces = self._of_instances.setdefault(id(instance), Traces())
-        return TracedFunction(MethodType(self._f, instance), self._input_signature, traces)
+        return TracedFunction(
+            MethodType(self._f, instance), self._input_signature, self._backend, traces
+        )

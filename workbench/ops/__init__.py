@@ -1,4 +1,4 @@
-"""An op is a readable formula (``reference.py``) paired with fast kernels that must agree with it.
+"""An op is a readable formula, from which the compiler makes its kernels, and any derivative rules of its own.
 
-Each op's ``op.py`` holds its public function and its derivative rules, and ``registry.py`` lists it.
+``registry.py`` lists them.
 """

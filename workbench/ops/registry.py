@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from workbench.arrays.backends import Backend
 from workbench.arrays.devices import Array
-from workbench.ops.boxcox.op import box_cox, inverse_box_cox
+from workbench.functions.traced import function
+from workbench.ops.boxcox import box_cox
 from workbench.ops.cross_entropy.op import (
     log_softmax,
     softmax,
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
+from workbench.ops.inverse_boxcox import inverse_box_cox
 from workbench.ops.log_sum_exp import logsumexp
 
 
@@ -23,8 +27,13 @@ class Op:
     function: Callable[..., Array]
     formula: str  # In TeX.
     example: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
-    fused: bool = False  # Whether it has kernels, and so takes ``backend=``.
     source: str = ""  # Python that defines it as ``op``, unless it is ``wb.<name>``.
+
+    def on(self, backend: Backend) -> Callable[..., Array]:
+        """An op takes ``backend=``. Other code, such as an optimizer's step, is compiled by `function`."""
+        if not self.source:
+            return partial(self.function, backend=backend)
+        return self.function if backend == "reference" else function(self.function, backend=backend)
 
 
 def _logits(rng: np.random.Generator) -> np.ndarray:
@@ -42,13 +51,11 @@ OPS = {
             softmax_cross_entropy,
             r"\ell = -\sum_j y_j \log p_j, \qquad \nabla_z \ell = p \sum_j y_j - y",
             lambda rng: (_logits(rng), rng.dirichlet(np.ones(4), size=3)),
-            fused=True,
         ),
         Op(
             sparse_softmax_cross_entropy,
             r"\ell = -\log p_k, \qquad \nabla_z \ell = p - e_k",
             lambda rng: (_logits(rng), rng.integers(4, size=3)),
-            fused=True,
         ),
         Op(softmax, r"p_j = e^{z_j} \big/ \sum_i e^{z_i}", lambda rng: (_logits(rng),)),
         Op(log_softmax, r"\log p_j = z_j - \log \sum_i e^{z_i}", lambda rng: (_logits(rng),)),
@@ -58,7 +65,6 @@ OPS = {
             r"y = \frac{(x + \lambda_2)^{\lambda_1} - 1}{\lambda_1}"
             r"\;\xrightarrow{\lambda_1 \to 0}\; \log(x + \lambda_2)",
             lambda rng: (rng.lognormal(size=(3, 4)), *_lambdas(rng)),
-            fused=True,
         ),
         Op(
             inverse_box_cox,

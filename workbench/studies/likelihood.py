@@ -24,7 +24,7 @@ from workbench.arrays.arguments import check_number
 from workbench.arrays.devices import Array, to_host
 from workbench.arrays.dtypes import as_floats
 from workbench.arrays.missing import masked_as_nan
-from workbench.ops.boxcox.op import box_cox
+from workbench.ops.boxcox import box_cox
 from workbench.studies.designs import design_basis, design_frame
 from workbench.tracing.operands import operand
 from workbench.tracing.transforms.derivatives import grad

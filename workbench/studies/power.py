@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.arrays.devices import to_host
 from workbench.arrays.missing import masked_as_nan, na_as_nan
-from workbench.ops.boxcox.op import box_cox, inverse_box_cox
-from workbench.ops.boxcox.reference import FLOOR, from_log, inverse_log
+from workbench.ops.boxcox import FLOOR, box_cox, from_log
+from workbench.ops.inverse_boxcox import inverse_box_cox, inverse_log
 from workbench.studies.likelihood import Profile, check_column, check_positive, log_ratio
 
 _NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}

@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from workbench.arrays.dtypes import accumulator
-from workbench.ops.boxcox.op import box_cox
-from workbench.ops.boxcox.reference import FLOOR
+from workbench.ops.boxcox import FLOOR, box_cox
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
 
 

@@ -7,7 +7,7 @@ and under a tape it is differentiated like any other code.
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from workbench.tracing.source.seeing import seen
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.assignment import assign
 from workbench.tracing.writing.handles import Handle, exposed, read
+
+# A quicker way from the inputs to the outputs. It gives None where it has none.
+Shortcut: TypeAlias = Callable[[Sequence[Array]], list[Array] | None]
 
 
 class Graph:
@@ -58,6 +61,7 @@ class Graph:
         self._outputs = self._quick.outputs[: structure.children()[0].num_leaves]
 
         self._captures = list(recorder.captures.values())
+        self._symbols = self._inputs + [symbol for _, symbol in self._captures]
         used = [*outputs, *(x for node in recorder.nodes for x in node.inputs)]
         run.shadows.check(used)
         # A graph that holds a value of an enclosing trace is good for this one call only.
@@ -85,9 +89,9 @@ class Graph:
                 seen(helper)
 
     @follows_device
-    def _run(self, arrays: Sequence[Array]) -> Tree:
+    def _run(self, arrays: Sequence[Array], compiled: Shortcut) -> Tree:
         """The outputs. What the function wrote into its arguments is written into these."""
-        result, written = self._results(list(map(self._read, arrays)))
+        result, written = self._results(list(map(self._read, arrays)), compiled)
         for k, value in written.items():
             _write_back(arrays[k], value, [*arrays[:k], *arrays[k + 1 :]])
         return result
@@ -96,14 +100,18 @@ class Graph:
         """A masked array can go through the nodes for which NumPy itself follows the mask."""
         return x if has_masked(x) and all(map(_follows_masks, self.nodes)) else read(x)
 
-    def _results(self, arrays: Sequence[Array]) -> tuple[Tree, dict[int, Array]]:
-        values = {id(symbol): x for symbol, x in zip(self._inputs, arrays, strict=True)}
-        values |= {id(symbol): read(variable) for variable, symbol in self._captures}
+    def _replayed(self, given: Sequence[Array]) -> list[Array] | None:
+        values, outputs = dict(zip(map(id, self._symbols), given, strict=True)), None
+        if self._watched and not any(isinstance(innermost(x), Tracer) for x in given):
+            outputs = self._quick.run(values, self._watched)
+        return outputs or self._careful.run(values)
+
+    def _results(
+        self, arrays: Sequence[Array], compiled: Shortcut = lambda _: None
+    ) -> tuple[Tree, dict[int, Array]]:
+        given = [*arrays, *(read(variable) for variable, _ in self._captures)]
         with np.errstate(all="ignore"):
-            outputs = None
-            if self._watched and not any(isinstance(innermost(x), Tracer) for x in values.values()):
-                outputs = self._quick.run(values, self._watched)
-            outputs = outputs or self._careful.run(values)
+            outputs = compiled(given) or self._replayed(given)
         results, seen = [], set(map(id, arrays))
         for x in outputs or ():
             # Constants, views and repeats are copied, so that each result is the caller's own.

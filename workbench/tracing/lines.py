@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 _PACKAGE = Path(__file__).parent.parent
 # The other folders call the user's functions through wrappers of their own, so they count as the user's.
-_ENGINE = ("arrays", "tracing", "functions", "ops", "optim")
+_ENGINE = ("arrays", "tracing", "compiler", "functions", "ops", "optim")
 
 
 class Line(NamedTuple):

@@ -13,7 +13,7 @@ from workbench.dashboards.parts.downloads import guard_note
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import decades, evenly, split_names
 from workbench.data.tables import beside
-from workbench.ops.boxcox.reference import FLOOR
+from workbench.ops.boxcox import FLOOR
 from workbench.studies.likelihood import BoxCoxFit, check_column
 
 LAMBDAS = evenly(-3, 3, 0.05)

@@ -14,7 +14,7 @@ from workbench.dashboards.parts import precision, text
 from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.settings import split_names
 from workbench.dashboards.parts.uploads import loading
-from workbench.ops.boxcox.reference import FLOOR
+from workbench.ops.boxcox import FLOOR
 
 
 def notice(v: Values, column: Column, after: Shape) -> str:

@@ -9,23 +9,23 @@ work happens only when someone differentiates it.
 """
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays.arguments import check_number
-from workbench.arrays.backends import Backend, implementation
-from workbench.arrays.devices import Array, beside
-from workbench.arrays.dtypes import widen
+from workbench.arrays.backends import Backend
+from workbench.arrays.devices import Array
+from workbench.arrays.dtypes import accumulator, widen
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
-from workbench.ops.cross_entropy import reference, symbolic
-from workbench.ops.cross_entropy.operands import classes_last, indices, move, weights
+from workbench.compiler.formulas import with_kernels
+from workbench.ops.cross_entropy import layout, reference
+from workbench.ops.cross_entropy.layout import classes_last, move
 from workbench.tracing.core import Primitive
 from workbench.tracing.operands import operand
 from workbench.tracing.primitives.shapes import broadcast_like
-from workbench.tracing.tracer import Tracer
 
 
 def softmax_cross_entropy(
@@ -78,22 +78,22 @@ def sparse_softmax_cross_entropy(
     return _sparse(operand(logits, "logits"), operand(labels, "labels", floats=False), how=how)
 
 
-def softmax(logits: Array, *, axis: int = -1) -> Array:
+def softmax(logits: Array, *, axis: int = -1, backend: Backend = "auto") -> Array:
     """Probabilities proportional to exp(logits) along ``axis``, in the shape of the logits.
 
     >>> softmax([1000.0, 1000.0, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    return _softmax(operand(logits, "logits"), axis=axis)
+    return _softmax(operand(logits, "logits"), how=Settings(axis, backend=backend))
 
 
-def log_softmax(logits: Array, *, axis: int = -1) -> Array:
+def log_softmax(logits: Array, *, axis: int = -1, backend: Backend = "auto") -> Array:
     """The logarithm of `softmax`, with its digits intact even where p rounds to 1 or to 0.
 
     >>> log_softmax([0.0, -40.0])
     array([-4.24835426e-18, -4.00000000e+01])
     """
-    return _log_softmax(operand(logits, "logits"), axis=axis)
+    return _log_softmax(operand(logits, "logits"), how=Settings(axis, backend=backend))
 
 
 @dataclass(frozen=True)
@@ -107,72 +107,33 @@ class Settings:
     sparse: bool = False
     ignore_index: int | None = None
 
-
-# Values. These get real arrays. Infinities and NaN are ordinary input, so nothing warns of them.
-
-
-def _prepared(logits: Array, labels: Array, how: Settings) -> tuple[ModuleType, Array, Array]:
-    z = classes_last(logits, how.axis)
-    y = indices(labels, z, how.ignore_index) if how.sparse else weights(labels, z, how.axis)
-    return implementation(__package__, how.backend, z, z.size), z, y
+    @property
+    def plain(self) -> "Settings":
+        """Those of the softmax beneath it."""
+        return Settings(self.axis, backend=self.backend)
 
 
-@np.errstate(all="ignore")
-def _loss_value(logits: Array, labels: Array, how: Settings) -> Array:
-    kernels, z, y = _prepared(logits, labels, how)
-    losses = kernels.loss(z, y, how.smoothing, how.ignore_index).astype(z.dtype, copy=False)
-    return losses if losses.ndim else losses[()]
+# Formulas. Each brings the classes to the last axis for the reference, and takes them back.
 
 
-@np.errstate(all="ignore")
-def _gradient_value(g: Array, logits: Array, labels: Array, how: Settings) -> Array:
-    kernels, z, y = _prepared(logits, labels, how)
-    g = np.broadcast_to(beside(g, z).astype(z.dtype, copy=False), z.shape[:-1])
-    slopes = kernels.gradient(g, z, y, how.smoothing, how.ignore_index, how.assume_normalized)
+def _loss_formula(logits: Array, labels: Array, how: Settings) -> Array:
+    z, y = classes_last(logits, labels, how=how)
+    return reference.loss(z, y, how.smoothing, how.ignore_index).astype(z.dtype, copy=False)
+
+
+def _gradient_formula(logits: Array, labels: Array, g: Array, how: Settings) -> Array:
+    z, y = classes_last(logits, labels, how=how)
+    options = how.smoothing, how.ignore_index, how.assume_normalized
+    slopes = reference.gradient(g.astype(accumulator(z.dtype)), z, y, *options)
     return move(slopes.astype(z.dtype, copy=False), -1, how.axis)
 
 
-def _along_classes(name: str, formula: Any, rules: Any) -> Primitive:
-    @np.errstate(all="ignore")
-    def value(logits: Array, *others: Array, axis: int) -> Array:
-        z = classes_last(logits, axis)
-        result = formula(z, *(weights(other, z, axis) for other in others))
-        return move(result.astype(z.dtype, copy=False), -1, axis)
+def _along_classes(formula: Callable[..., Array]) -> Callable[..., Array]:
+    def along(*operands: Array, how: Settings) -> Array:
+        z, *others = classes_last(*operands, how=how)
+        return move(formula(z, *others).astype(z.dtype, copy=False), -1, how.axis)
 
-    traced = symbolic.along_classes(formula)
-    return Primitive(
-        name,
-        value,
-        symbolic.same_shape,
-        rules,
-        batch=symbolic.batch_rows,
-        uses=symbolic.rows_used,
-        formula=traced,
-    )
-
-
-@np.errstate(all="ignore")
-def _loss_and_rules(logits: Array, labels: Array, how: Settings) -> tuple[Array, Any]:
-    """Under a tape the gradient will be wanted. So the CPU finds it now, while each row is in cache."""
-    kernels, z, y = _prepared(logits, labels, how)
-    by_labels = None if how.sparse else _loss_labels
-    # A half type would round twice.
-    if not hasattr(kernels, "loss_and_gradient") or z.itemsize < 4:
-        return _loss_value(logits, labels, how), [_loss_logits, by_labels]
-    losses, *ready = kernels.loss_and_gradient(
-        z, y, how.smoothing, how.ignore_index, how.assume_normalized
-    )
-
-    def scale_it(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
-        if (
-            isinstance(g, Tracer)
-            or not ready
-            or not np.isfinite(g.flat[:1] if not any(g.strides) else g).all()
-        ):
-            return _loss_logits(g, out, z, y, how)
-        return move(kernels.scale_rows(ready.pop(), g), -1, how.axis)
-
-    return losses if losses.ndim else losses[()], [scale_it, by_labels]
+    return along
 
 
 # Rules. These may get tracers. In the rules of the gradient, v is the cotangent and g an operand.
@@ -196,80 +157,74 @@ def _unless_masked(gradient: Array, z: Array, y: Array) -> Array:
 
 
 def _loss_logits(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
-    return _gradient(g, z, y, how=how)
+    return _gradient(z, y, g, how=how)
 
 
 def _loss_labels(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
-    surprise = _unless_masked(-_log_softmax(widen(z), axis=how.axis), z, y)
+    surprise = _unless_masked(-_log_softmax(widen(z), how=how.plain), z, y)
     return np.expand_dims(g, how.axis) * _unless_masked(_to_labels(surprise, z, how), z, y)
 
 
-def _gradient_g(v: Array, out: Array, g: Array, z: Array, y: Array, how: Settings) -> Array:
-    return np.sum(v * _gradient(np.ones_like(g), widen(z), y, how=how), axis=how.axis)
+def _gradient_g(v: Array, out: Array, z: Array, y: Array, g: Array, how: Settings) -> Array:
+    return np.sum(v * _gradient(widen(z), y, np.ones_like(g), how=how), axis=how.axis)
 
 
-def _gradient_logits(v: Array, out: Array, g: Array, z: Array, y: Array, how: Settings) -> Array:
+def _gradient_logits(v: Array, out: Array, z: Array, y: Array, g: Array, how: Settings) -> Array:
     z, weight = widen(z), np.expand_dims(g, how.axis)
     if how.ignore_index is not None:
         counts = np.expand_dims(broadcast_like(y, g) != how.ignore_index, how.axis)
         z, weight = np.where(counts, z, 0), np.where(counts, weight, 0)
     if not (how.sparse or how.assume_normalized):
         weight = weight * _total(broadcast_like(widen(y), z), how.axis)
-    return weight * _hvp(z, v, axis=how.axis)
+    return weight * _hvp(z, v, how=how.plain)
 
 
-def _gradient_labels(v: Array, out: Array, g: Array, z: Array, y: Array, how: Settings) -> Array:
+def _gradient_labels(v: Array, out: Array, z: Array, y: Array, g: Array, how: Settings) -> Array:
     v = widen(v)
     through_sum = (
-        0 if how.assume_normalized else _total(v * softmax(widen(z), axis=how.axis), how.axis)
+        0 if how.assume_normalized else _total(v * _softmax(widen(z), how=how.plain), how.axis)
     )
     slopes = through_sum - _to_labels(v, z, how)
     return np.expand_dims(g, how.axis) * _unless_masked(slopes, z, y)
 
 
-def _hvp_logits(c: Array, out: Array, z: Array, v: Array, axis: int) -> Array:
-    z = widen(z)
-    p = _softmax(z, axis=axis)
-    return _hvp(z, c * (v - _total(p * v, axis)) - v * _total(p * c, axis), axis=axis)
+def _hvp_logits(c: Array, out: Array, z: Array, v: Array, how: Settings) -> Array:
+    p = _softmax(z := widen(z), how=how)
+    return _hvp(z, c * (v - _total(p * v, how.axis)) - v * _total(p * c, how.axis), how=how)
 
 
-def _softmax_logits(g: Array, out: Array, z: Array, axis: int) -> Array:
-    return _hvp(z, g, axis=axis)  # The Jacobian of softmax is the Hessian of cross entropy.
+def _times_hessian(g: Array, out: Array, z: Array, *_: Array, how: Settings) -> Array:
+    return _hvp(z, g, how=how)  # The Jacobian of softmax is the Hessian of cross entropy.
 
 
-def _log_softmax_logits(g: Array, out: Array, z: Array, axis: int) -> Array:
+def _log_softmax_logits(g: Array, out: Array, z: Array, how: Settings) -> Array:
     # Σ g·log p is minus the cross entropy with labels g.
-    return -_gradient(np.ones_like(np.max(z, axis=axis)), z, g, how=Settings(axis))
+    return -_gradient(z, g, np.ones_like(np.max(z, axis=how.axis)), how=how)
+
+
+def _op(name: str, formula: Any, shape: Any, rules: Any, uses: Any = None) -> Primitive:
+    primitive = Primitive(name, formula, shape, rules, batch=layout.batch, uses=uses)
+    return with_kernels(primitive, lambda how: how.backend)
 
 
 _dense, _sparse = (
-    Primitive(
-        name,
-        _loss_value,
-        symbolic.loss_shape,
-        rules,
-        batch=symbolic.batch_loss,
-        uses=symbolic.rows_of_losses_used,
-        forward=_loss_and_rules,
-        formula=symbolic.loss,
-    )
+    _op(name, _loss_formula, layout.loss_shape, rules, layout.rows_of_losses_used)
     for name, rules in [
         ("softmax_cross_entropy", [_loss_logits, _loss_labels]),
         ("sparse_softmax_cross_entropy", [_loss_logits]),
     ]
 )
-_gradient = Primitive(
+_gradient = _op(
     "softmax_cross_entropy_gradient",
-    _gradient_value,
-    lambda g, z, y, how: symbolic.same_shape(z, axis=how.axis),
-    [_gradient_g, _gradient_logits, _gradient_labels],
-    batch=symbolic.batch_loss,
-    formula=symbolic.gradient,
+    _gradient_formula,
+    layout.same_shape,
+    [_gradient_logits, _gradient_labels, _gradient_g],
 )
-_hvp: Primitive = _along_classes(
-    "softmax_cross_entropy_hvp",
-    reference.hvp,
-    [_hvp_logits, lambda c, out, z, v, axis: _hvp(z, c, axis=axis)],
+_softmax, _log_softmax, _hvp = (
+    _op(name, _along_classes(formula), layout.same_shape, rules, layout.rows_used)
+    for name, formula, rules in [
+        ("softmax", reference.softmax, [_times_hessian]),
+        ("log_softmax", reference.log_softmax, [_log_softmax_logits]),
+        ("softmax_cross_entropy_hvp", reference.hvp, [_hvp_logits, _times_hessian]),
+    ]
 )
-_softmax = _along_classes("softmax", reference.softmax, [_softmax_logits])
-_log_softmax = _along_classes("log_softmax", reference.log_softmax, [_log_softmax_logits])

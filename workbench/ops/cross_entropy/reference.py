@@ -6,8 +6,11 @@ kept apart: with r = Σ_{j≠k} exp(d_j),
 
     −log p = log1p(r) − d,        p = exp(d)/(1 + r).
 
-Classes lie along the last axis. This is array code, and runs on NumPy and CuPy alike.
+Classes lie along the last axis. This is array code: it runs on NumPy and CuPy, and the kernels are
+compiled from it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +21,14 @@ from workbench.tracing.primitives.shapes import positions
 
 def loss(logits: Array, labels: Array, smoothing: float, ignore_index: int | None) -> Array:
     """−Σ y·log p, for each row. Integer labels are class indices."""
-    _, d, _, r = _around_largest(logits)
-    y = _targets(logits, labels, smoothing)
-    y_dot_d = _sum(np.where(y == 0, 0, y * d))  # A zero label on a masked class is 0, not 0·∞.
-    return _drop_ignored(_sum(y) * np.log1p(r) - y_dot_d, labels, ignore_index)[..., 0]
+    row = _around_largest(logits)
+    if labels.ndim < logits.ndim and smoothing == 0:
+        losses = np.log1p(row.r) - _gap_of(labels, row)
+    else:
+        y = _targets(logits, labels, smoothing)
+        # A zero label on a masked class is 0, not 0·∞.
+        losses = _sum(y) * np.log1p(row.r) - _sum(np.where(y == 0, 0, y * row.d))
+    return np.squeeze(_drop_ignored(losses, labels, ignore_index), -1)
 
 
 def gradient(
@@ -32,43 +39,70 @@ def gradient(
     ignore_index: int | None,
     assume_normalized: bool,
 ) -> Array:
-    """g·(S·p − y) with S = Σy, or with S = 1 if the labels are assumed to be normalized."""
-    top, _, e, r = _around_largest(logits)
-    y = _targets(logits, labels, smoothing)
-    total = 1 if assume_normalized else _sum(y)
-    # At the top class S·p − y is a difference of near equals. This form of it is not.
-    others = 1 - y if assume_normalized else _sum(np.where(top, 0, y))
-    slopes = np.where(top, (others - y * r) / (1 + r), total * e / (1 + r) - y)
-    return _drop_ignored(g[..., None] * slopes, labels, ignore_index)
+    """g·(S·p − y) with S = Σy, or with S = 1 if the labels are assumed to be normalized.
+
+    At the top class that is a difference of near equals. There it is (S − y − y·r)/(1 + r), which is not.
+    """
+    row, g = _around_largest(logits), g[..., None]
+    share = 1 / (1 + row.r)
+    if labels.ndim < logits.ndim and smoothing == 0:
+        gap = _gap_of(labels, row)
+        at_label = np.where(gap == 0, -row.r * share, np.exp(gap) * share - 1)
+        slopes = np.where(_one_hot(labels, logits), g * at_label, row.e * (g * share))
+    else:
+        y = _targets(logits, labels, smoothing)
+        if assume_normalized:
+            total, others = 1, 1 - y
+        else:
+            total, below = _sum(y), _sum(np.where(row.is_top, 0, y))
+            others = (_sum(np.where(row.is_top, y, 0)) - y) + below
+        slopes = g * np.where(row.is_top, (others - y * row.r) * share, total * share * row.e - y)
+    return _drop_ignored(slopes, labels, ignore_index)
 
 
 def softmax(logits: Array) -> Array:
-    _, _, e, r = _around_largest(logits)
-    return e / (1 + r)
+    row = _around_largest(logits)
+    return row.e / (1 + row.r)
 
 
 def log_softmax(logits: Array) -> Array:
-    _, d, _, r = _around_largest(logits)
-    return d - np.log1p(r)
+    row = _around_largest(logits)
+    return row.d - np.log1p(row.r)
 
 
 def hvp(logits: Array, v: Array) -> Array:
     """(diag p − ppᵀ)·v = p·(v − p·v). Adding a constant to v changes nothing, so make v_k zero."""
-    top, _, e, r = _around_largest(logits)
-    p, v = e / (1 + r), v.astype(e.dtype)
-    v = np.where(p == 0, 0, v - _sum(np.where(top, v, 0)))
+    row = _around_largest(logits)
+    p, v = row.e / (1 + row.r), v.astype(row.e.dtype)
+    v = np.where(p == 0, 0, v - np.max(np.where(row.is_top, v, -np.inf), axis=-1, keepdims=True))
     return p * (v - _sum(p * v))
 
 
-def _around_largest(logits: Array) -> tuple[Array, Array, Array, Array]:
-    """A mask of the top class k, then d, exp(d) and r."""
+class Row(NamedTuple):
+    z: Array
+    largest: Array
+    is_top: Array
+    d: Array
+    e: Array  # exp(d)
+    r: Array
+
+
+def _around_largest(logits: Array) -> Row:
+    """Classes that tie for the top each add 1 to r, but for the first."""
     z = np.ascontiguousarray(logits, accumulator(logits.dtype), like=logits)
-    top = _one_hot(np.argmax(z, axis=-1), z)
     largest = np.max(z, axis=-1, keepdims=True)
-    d = np.where(top, 0, z - largest)  # A lone +inf is at 0 from itself. A second one gives NaN.
-    e = np.exp(d)
-    r = np.where(largest > -np.inf, _sum(np.where(top, 0, e)), np.nan)
-    return top, d, e, r
+    is_top = z == largest
+    d = np.where(is_top, 0, z - largest)  # A lone +inf is at 0 from itself.
+    e, ties = np.exp(d), (_sum(is_top) - 1).astype(z.dtype)
+    is_undefined = (largest == -np.inf) | ((largest == np.inf) & (ties > 0))
+    r = np.where(is_undefined, np.nan, _sum(np.where(is_top, 0, e)) + ties)
+    return Row(z, largest, is_top, d, e, r)
+
+
+def _gap_of(classes: Array, row: Row) -> Array:
+    """d at each row's class."""
+    z = _sum(np.where(_one_hot(classes, row.z), row.z, 0))
+    return np.where(z == row.largest, 0, z - row.largest)
 
 
 def _targets(logits: Array, labels: Array, smoothing: float) -> Array:
@@ -82,7 +116,7 @@ def _targets(logits: Array, labels: Array, smoothing: float) -> Array:
 
 
 def _one_hot(classes: Array, logits: Array) -> Array:
-    return classes[..., None] == positions(logits, axis=-1)
+    return classes.astype(np.int32)[..., None] == positions(logits, axis=-1).astype(np.int32)
 
 
 def _drop_ignored(rows: Array, labels: Array, ignore_index: int | None) -> Array:

@@ -5,10 +5,12 @@ There is no early stopping, averaging or momentum, because each of them would br
 
 import numpy as np
 
-from workbench.arrays.backends import Backend, implementation
+from workbench.arrays.arguments import check_choice
+from workbench.arrays.backends import BACKENDS, FUSED_FROM, Backend
 from workbench.arrays.devices import Array, on_gpu
 from workbench.privacy.losses import HuberLoss, LogisticLoss, SoftmaxLoss
 from workbench.privacy.plan import Plan
+from workbench.privacy.training import reference
 
 
 def train(plan: Plan, rows: Array, labels: Array, start: Array, backend: Backend = "auto") -> Array:
@@ -21,4 +23,9 @@ def train(plan: Plan, rows: Array, labels: Array, start: Array, backend: Backend
     if backend == "fused" and not has_kernel:
         raise ValueError("The fused trainer runs built-in losses on the CPU. Use backend='auto'.")
     work = len(plan.steps) * plan.batch_size * np.size(start) if has_kernel else 0
-    return implementation(__package__, backend, rows, work).train(plan, rows, labels, start)
+    check_choice("backend", backend, BACKENDS)
+    if backend == "fused" or (backend == "auto" and work >= FUSED_FROM):
+        from workbench.privacy.training import cpu  # Numba takes a while to load.
+
+        return cpu.train(plan, rows, labels, start)
+    return reference.train(plan, rows, labels, start)

@@ -4,13 +4,12 @@ A linear model's gradient is each row times the slope of its loss. So a step is 
 over a batch that stays in cache: scores, slopes, and the weighted sum of rows.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from workbench.arrays.compiling import add_in_any_order, inline, kernel
-from workbench.arrays.lanes import LANES, convert, load, spread, store, where
-from workbench.arrays.vector_math import exp
 from workbench.privacy.losses import HuberLoss, LogisticLoss
 from workbench.privacy.plan import Plan
 
@@ -40,25 +39,23 @@ def train(plan: Plan, rows: np.ndarray, labels: np.ndarray, start: np.ndarray) -
 @inline
 def _scores_to_slopes(scores: Any, labels: Any, kind: int, h: float) -> None:
     """Replace each score, of shape (scores, rows), with the derivative of its row's loss."""
-    for i in range(0, len(labels), LANES):
-        y = load(labels, i, 0)
+    for i, y in enumerate(labels):
         if kind == SOFTMAX:  # p − y
-            top, total = spread(-np.inf, y), spread(0, y)
+            top, total = -np.inf, 0.0
             for k in range(len(scores)):
-                top = where(load(scores[k], i, 0) > top, load(scores[k], i, 0), top)
+                top = max(top, scores[k, i])
             for k in range(len(scores)):
-                total += exp(load(scores[k], i, 0) - top)
+                scores[k, i] = math.exp(scores[k, i] - top)
+                total += scores[k, i]
             for k in range(len(scores)):
-                store(scores[k], i, exp(load(scores[k], i, 0) - top) / total - convert(y == k, y))
+                scores[k, i] = scores[k, i] / total - (y == k)
             continue
-        sign = where(y == 1, 1, spread(-1, y))
-        margin = sign * load(scores[0], i, 0)
+        sign = 1.0 if y == 1 else -1.0
+        margin = sign * scores[0, i]
         if kind == LOGISTIC:
-            steepness = 1 / (1 + exp(where(margin > 600, 600, margin)))
+            scores[0, i] = -sign / (1 + math.exp(margin))
         else:
-            ramp = (1 + h - margin) / (2 * h)
-            steepness = where(ramp < 0, 0, where(ramp > 1, 1, ramp))
-        store(scores[0], i, 0 - sign * steepness)
+            scores[0, i] = -sign * min(max((1 + h - margin) / (2 * h), 0.0), 1.0)
 
 
 @kernel

@@ -73,6 +73,11 @@ def _squared_sech(x: Array) -> Array:
     return np.square(1 / np.cosh(x))
 
 
+def _decay(x: Array) -> Array:
+    """It never overflows. In a kernel, tanh, expit and their slopes all share it."""
+    return np.exp(abs(x) * -2)
+
+
 def _share_of_sum(g: Array, out: Array, x: Array, rival: Array) -> Array:
     """eˣ/(eˣ + eʸ). Two equal infinities share alike, though their difference is NaN."""
     if isinstance(out, np.ndarray | np.generic) and np.isfinite(out).all():
@@ -124,7 +129,7 @@ entrywise(np.exp, lambda g, out, x: g * out)
 entrywise(np.log, lambda g, out, x: g / x)
 entrywise(np.sin, lambda g, out, x: g * np.cos(x))
 entrywise(np.cos, lambda g, out, x: -g * np.sin(x))
-entrywise(np.tanh, lambda g, out, x: g * _tanh_slope(x))
+entrywise(np.tanh, lambda g, out, x: g * tanh_slope(x))
 for _chooser in (np.maximum, np.minimum):
     entrywise(_chooser, _winner_takes, swapped(_winner_takes), uses=routed, drops=True)
 where = entrywise(
@@ -157,17 +162,17 @@ entrywise(
 )
 entrywise(
     scipy.special.expit,
-    lambda g, out, x: g * _tanh_slope(x / 2) / 4,
-    formula=lambda x: 1 / (1 + np.exp(-x)),
+    lambda g, out, x: g * tanh_slope(x / 2) / 4,
+    formula=lambda x: np.where(x < 0, _decay(x / 2), 1) / (1 + _decay(x / 2)),
 )
-_tanh_slope: Primitive = Primitive(
+tanh_slope: Primitive = Primitive(
     "tanh_slope",
     _squared_sech,
     entry_by_entry(_squared_sech),
     [lambda g, out, x: -2 * g * out * np.tanh(x)],
     batch=batch_entries,
     uses=same_entries,
-    formula=lambda x: 4 * scipy.special.expit(2 * x) * scipy.special.expit(-2 * x),
+    formula=lambda x: 4 * _decay(x) / np.square(1 + _decay(x)),
 )
 entrywise(np.logaddexp, _share_of_sum, swapped(_share_of_sum), formula=_logaddexp)
 entrywise(np.not_equal, formula=lambda x, y: ~(x == y))

@@ -5,7 +5,7 @@ its result has been seen, and its gradient is complete.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ class Tape(Trace):
 
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[Step] = []
+        self._entries: list[Any] = []  # Steps, and blocks of them: see ``compiler/pullbacks``.
         self.slots = itertools.count()
         self.was_used = self._drops = False
         self._is_recorded = RECORDING.get() is not None
@@ -104,10 +104,27 @@ class Tape(Trace):
         if wanted is not owned:
             parents = [operands[k].slot for k in wanted]
         self._drops = self._drops or primitive.drops
-        self.steps.append(
+        self._entries.append(
             Step(primitive, rules, values, options, tracer.slot, wanted, parents, line)
         )
         return tracer
+
+    def add_block(self, block: Any, operands: Sequence[Array]) -> None:
+        self.was_used = self._drops = True
+        self._keep(block.values, operands, None)
+        self._entries.append(block)
+
+    @property
+    def steps(self) -> list[Step]:
+        """With each block spelled out."""
+        return [step for x in self._entries for step in ([x] if type(x) is Step else x.steps)]
+
+    def _backwards(self, totals: "Totals", is_careful: bool) -> Iterator[Step]:
+        for entry in reversed(self._entries):
+            if type(entry) is Step:
+                yield entry
+            else:
+                yield from entry.pull(totals, is_careful)
 
     def _keep(self, values: list[Array], operands: Sequence[Array], view: Tracer | None) -> None:
         """Guard a step against writes to the plain arrays that it holds."""
@@ -127,18 +144,18 @@ class Tape(Trace):
         g = seeds[0][1] if len(seeds) == 1 else 0
         whole = not isinstance(g, Tracer) and shape_of(g) == () and g != 0
         if whole and not self._drops:
-            return self._walk(seeds, inputs, None)
+            return self.walk(seeds, inputs, None)
         careful = partial(self._walk_carefully, seeds, inputs, whole)
         ends = [x for output, cotangent in seeds for x in (output.value, cotangent)]
         if not any(isinstance(innermost(x), Tracer) for x in ends):
-            gradients = self._walk(seeds, inputs, None)
+            gradients = self.walk(seeds, inputs, None)
             return careful() if any(has_nan(innermost(x)) for x in gradients) else gradients
         # With no trace between this one and the graph, the careful pass can be recorded when it is needed.
         if all(
             not isinstance(x, Tracer) or x.owner is RECORDING.get()
             for x in [*ends, *(x.value for x in inputs)]
         ):
-            later, gradients = cache(careful), self._walk(seeds, inputs, None)
+            later, gradients = cache(careful), self.walk(seeds, inputs, None)
             return [watched(x, careful=partial(_item, later, k)) for k, x in enumerate(gradients)]
         return list(map(watched, careful()))
 
@@ -149,9 +166,9 @@ class Tape(Trace):
         used = Totals()
         for output, cotangent in seeds:
             used.add(output.slot, None if whole else marks(cotangent), output.value)
-        return self._walk(seeds, inputs, used)
+        return self.walk(seeds, inputs, used)
 
-    def _walk(
+    def walk(
         self, seeds: list[Any], inputs: Sequence[TapeTracer], used: "Totals | None"
     ) -> list[Array]:
         totals = Totals()
@@ -159,8 +176,8 @@ class Tape(Trace):
             totals.add(output.slot, cotangent, output.value)
         token = BLAMED.set(BLAMED.get())
         try:
-            for primitive, rules, values, options, slot, wanted, parents, line in reversed(
-                self.steps
+            for primitive, rules, values, options, slot, wanted, parents, line in self._backwards(
+                totals, used is not None
             ):
                 if (g := totals.pop(slot, values[0])) is None:
                     continue

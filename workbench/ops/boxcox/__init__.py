@@ -1,1 +1,0 @@
-"""The Box-Cox transform and its inverse."""
