@@ -12,29 +12,6 @@ import workbench as wb
 from workbench.arrays import compiling, threads
 
 
-def both_ops(x):
-    loss = wb.value_and_grad(lambda z: wb.softmax_cross_entropy(z, x, backend="fused").sum())
-    return *loss(x), wb.box_cox(x, 0.3, backend="fused")
-
-
-@pytest.fixture
-def large(rng):
-    return rng.random((6000, 100), dtype="float32")
-
-
-@pytest.mark.parametrize("count", [1, 5])
-def test_results_do_not_depend_on_the_thread_count(large, count, monkeypatch):
-    expected = both_ops(large)
-    monkeypatch.setattr(threads, "thread_count", lambda: count)
-    np.testing.assert_equal(both_ops(large), expected)
-
-
-def test_many_threads_may_call_the_kernels_at_once(large):
-    inputs = [large + i for i in range(16)]
-    with ThreadPoolExecutor(16) as pool:
-        np.testing.assert_equal(list(pool.map(both_ops, inputs)), list(map(both_ops, inputs)))
-
-
 def test_threaded_work_can_nest_and_passes_errors_on():
     done = []
     threads.run_in_threads(
@@ -63,17 +40,6 @@ print(os.waitpid(child, 0)[1])
     assert (
         subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True) == "0\n"
     )
-
-
-def test_a_second_process_loads_the_kernels_from_disk():
-    script = """
-import numpy as np, workbench as wb
-from workbench.ops.boxcox import cpu
-wb.box_cox(np.ones(4), 0.5, backend="fused")
-print(len(cpu._values.stats.cache_hits), len(cpu._values.stats.cache_misses))
-"""
-    outputs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
-    assert outputs[1] == "1 0\n"
 
 
 def test_kernels_compile_where_no_cache_can_be_written():

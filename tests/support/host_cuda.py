@@ -18,7 +18,7 @@ from tests.support.stand_in import MemoryPointer, current_card
 from tests.support.tools import program
 
 # As with NVRTC's --fmad=false, a·b + c rounds twice.
-FLAGS = ["-std=c++20", "-O1", "-ffp-contract=off", "-fPIC"]
+FLAGS = ["-std=c++20", "-O0", "-ffp-contract=off", "-fPIC"]
 # What -ftz=true does, on x86: subnormals count as zero until the launch is over.
 FLUSHING = """
 #ifdef __SSE__

@@ -111,6 +111,20 @@ def test_a_graph_knows_its_shapes_and_replays_to_second_order(name, case, sizes,
         assert sizes == "unknown" or None not in symbol.shape or name in RAGGED
 
 
+@pytest.mark.parametrize(("name"), [x for k, name in enumerate(TABLE) for x in ([name] if k % 16 == 0 else further(name))])
+def test_compiled_it_has_the_same_value_and_gradient(name, case):
+    f, args = case
+
+    def both(f):
+        return f(*args), wb.grad(lambda args: np.sum(f(*args) ** 2))(args)
+
+    if name in NEEDS_VALUES:
+        pytest.skip("It has no graph.")
+    trees = both(wb.function(f, backend="fused")), both(f)
+    for fused, eager in zip(*map(optree.tree_leaves, trees), strict=True):
+        np.testing.assert_allclose(fused, eager, rtol=1e-12, atol=1e-12, strict=True)
+
+
 @pytest.mark.parametrize(
     ("f", "x", "expected"),
     [

@@ -168,7 +168,9 @@ def _reduced(op: str, value: Value, axes: Sequence[int]) -> Value:
         return _reduced(op, Value(op, (value,), shape, value.dtype, part), axes)
     primitive = {"sum": reductions.total, "max": reductions.largest, "min": reductions.smallest}[op]
     call = Call(primitive, (None,), {"axis": part, "keepdims": True})
-    return Value("call", (value,), shape, primitive.shape(value, **call.options)[1], call)
+    # NumPy widens a sum of whole numbers.
+    dtype = np.ones(1, value.dtype).sum().dtype if op == "sum" else value.dtype
+    return Value("call", (value,), shape, dtype, call)
 
 
 def _reduction(op: str, out: Symbol, x: Wire, axis: Any, keepdims: bool) -> Value | None:

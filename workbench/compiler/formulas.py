@@ -11,6 +11,7 @@ import numpy as np
 from workbench.arrays.arguments import check_choice
 from workbench.arrays.backends import BACKENDS, FUSED_FROM, Backend
 from workbench.arrays.devices import Array, beside, device_of
+from workbench.compiler.lowering import is_plain
 from workbench.compiler.running import Plan
 from workbench.tracing.core import Primitive
 from workbench.tracing.programs import Program
@@ -38,9 +39,10 @@ def with_kernels(primitive: Primitive, backend_of: Callable[..., Backend]) -> Pr
         check_choice("backend", backend, BACKENDS)
         arrays = [beside(x, operands[0]) for x in operands]
         shape, _ = primitive.shape(*arrays, **options)  # It checks the operands, too.
-        size = max(math.prod(shape), arrays[0].size)
+        is_large = max(math.prod(shape), arrays[0].size) >= FUSED_FROM
+        is_wanted = backend == "fused" or (backend == "auto" and is_large)
         with np.errstate(all="ignore"), device_of(*arrays):
-            if size and (backend == "fused" or (backend == "auto" and size >= FUSED_FROM)):
+            if is_wanted and all(map(is_plain, arrays)):
                 found = plan(tuple((x.shape, x.dtype) for x in arrays), tuple(options.items()))
                 if outputs := found.run(arrays):
                     return outputs[0]

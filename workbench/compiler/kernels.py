@@ -29,7 +29,7 @@ class Kernel:
 
     def __init__(self, shape: tuple[int, ...], split: int | None, ends: list[Value]) -> None:
         self._loops, self._ends, steps = (shape, split), ends, ordered(ends)
-        self._results = [x for x in steps if x.op in ("store", "down")]
+        self._results = [x for x in ends if x.op != "watch"]
         self.inputs = list(dict.fromkeys(x.detail[0] for x in steps if x.op == "load"))
         self._nodes = list({x.node for x in steps if x.node})
 

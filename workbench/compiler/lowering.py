@@ -49,7 +49,7 @@ class Lowering(Trace):
     def apply(self, primitive: Primitive, operands: Sequence[Array], options: dict) -> Array:
         out, first = Symbol(self, *primitive.shape(*operands, **options)), forms.next_serial()
         value = None
-        if all(map(_is_plain, (out, *operands))):
+        if all(map(is_plain, (out, *operands))):
             # A Python integer may not fit the dtype, and then NumPy has rules of its own.
             try:
                 if form := forms.FORMS.get(primitive.value):
@@ -101,7 +101,7 @@ def refuse(reason: str) -> NoReturn:
     raise ValueError(reason)
 
 
-def _is_plain(x: Array) -> bool:
+def is_plain(x: Array) -> bool:
     """Whether a kernel can hold it: real numbers, with sizes that are known and not zero."""
     shape, dtype = shape_of(x), dtype_of(x)
     is_real = is_float(dtype) or (dtype.kind in "biu" and dtype.isnative)
@@ -110,7 +110,7 @@ def _is_plain(x: Array) -> bool:
 
 def _call(primitive: Primitive, out: Symbol, operands: Sequence[Array], options: dict) -> Value:
     values = [value_of(x) if hasattr(x, "dtype") else None for x in operands]
-    if primitive is scatter and _is_plain(out):  # Its second operand only lends its shape.
+    if primitive is scatter and is_plain(out):  # Its second operand only lends its shape.
         values[1] = forms.number(0, out.dtype, out.shape)
     arguments = tuple(None if hasattr(x, "dtype") else x for x in operands)
     call = Call(primitive, arguments, options)

@@ -1,4 +1,4 @@
-"""The CUDA sources compile for real GPUs. The op tests run them, on the host and on any device."""
+"""The CUDA sources compile for real GPUs. The other tests run them, on the host and on any device."""
 
 import ctypes
 import importlib.metadata
@@ -6,15 +6,15 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.special
 
 import workbench as wb
-from tests.support.cases import further
+from tests.support.cases import a_quarter, further
 from tests.support.stand_in import DeviceArray
 from tests.support.tools import missing
 from workbench.arrays import devices, launching
-from workbench.arrays.dtypes import FLOATS, accumulator
-from workbench.ops.boxcox import cuda as boxcox
-from workbench.ops.cross_entropy import cuda as cross_entropy
+from workbench.arrays.dtypes import is_float
+from workbench.optim.registry import ALL_OPS
 
 
 @pytest.fixture(scope="module")
@@ -46,17 +46,44 @@ def nvrtc():
     return compile_for
 
 
-@pytest.mark.parametrize("architecture", ["sm_90", *further("sm_75")])
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_every_kernel_compiles_without_a_warning(nvrtc, dtype, architecture):
-    for other in {dtype, accumulator(dtype)}:
-        for path, second in ((cross_entropy.SOURCE, "Label"), (boxcox.SOURCE, "Result")):
-            code = launching.source(path, {"Data": dtype, second: other})
-            assert nvrtc(architecture, code) == (0, "")
+def every_step(x, y, whole):
+    """Each op that a kernel can hold, and each kind of total."""
+    floats = [f(x) for f in (np.sin, np.cos, np.floor, np.ceil, np.rint, np.sqrt, np.expm1, np.tanh)]
+    mixed = np.maximum(-x, y) ** y + np.minimum(abs(x), np.log1p(y)) / scipy.special.erf(np.float32(2) * x)
+    flags = (x < y) & ~(x >= 2) | (x != y) ^ (whole == -3)
+    counts = np.where(flags, -whole * 3 + 1, ~whole & 5), whole.astype("uint8") - 7
+    values = (sum(floats), mixed, *counts)
+    return flags, [total(v, axis) for v in values for total in (np.sum, np.max) for axis in (0, 1, None)]
+
+
+def compiles(nvrtc, architecture, f, *args):
+    kernels = wb.function(f, backend="fused").get_concrete_function(*args).kernels
+    return {nvrtc(architecture, kernel.source("cuda")) for kernel in kernels} == {(0, "")}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "architecture"),
+    [
+        ("float32", 2000, "sm_90"),
+        ("bfloat16", 3, "sm_75"),
+        *further(("float16", 100, "sm_90"), ("float64", 20_000, "sm_75"), ("float64", 1, "sm_90")),
+    ],
+)
+def test_every_step_compiles_without_a_warning(nvrtc, dtype, width, architecture):
+    specs = [wb.TensorSpec((50, width), kind) for kind in (dtype, dtype, "int16")]
+    assert compiles(nvrtc, architecture, every_step, *specs)
+
+
+@pytest.mark.parametrize("dtype", ["float32", *further("float16", "bfloat16", "float64")])
+@pytest.mark.parametrize("name", a_quarter(ALL_OPS, 1))
+def test_every_op_compiles_with_its_gradient(nvrtc, name, dtype, rng):
+    op = ALL_OPS[name]
+    args = [x.astype(dtype) if is_float(x.dtype) else x for x in op.example(rng)]
+    assert compiles(nvrtc, "sm_90", wb.value_and_grad(lambda *x: np.sum(op.function(*x) ** 2)), *args)
 
 
 def test_the_compiler_check_can_fail(nvrtc):
-    status, log = nvrtc("sm_90", launching.source(boxcox.SOURCE, {}))
+    status, log = nvrtc("sm_90", "__global__ void kernel(Data x) {}")
     assert status
     assert "Data" in log
 
@@ -68,7 +95,7 @@ def test_the_stand_in_is_strict():
             slip(x)
 
 
-@pytest.mark.parametrize("classes", [1, 8, 9, 17, 256, 257, 600, 4097, 9000])
+@pytest.mark.parametrize("classes", [9, 257, 9000, *further(1, 8, 17, 256, 600, 4097, 70_000)])
 def test_every_launch_geometry(device, classes, rng):
     z, y = rng.normal(size=(2, 3, classes))
 
