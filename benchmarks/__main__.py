@@ -7,6 +7,7 @@ from workbench.arrays.threads import thread_count
 
 SUITES = (
     "ops",
+    "compiler",
     "autodiff",
     "programs",
     "checker",
@@ -17,7 +18,7 @@ SUITES = (
     "startup",
     "gpu",
 )
-PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "torch", "jax", "autograd")
+PACKAGES = ("numpy", "llvmlite", "numba", "scipy", "scikit-learn", "torch", "jax", "autograd")
 
 
 def main() -> None:

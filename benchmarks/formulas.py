@@ -85,3 +85,6 @@ def adam(xp: Any, w: Any, g: Any, mu: Any, nu: Any, count: Any) -> tuple[Any, ..
     mu, nu = 0.9 * mu + 0.1 * g, 0.999 * nu + 0.001 * g**2
     step = mu / (1 - 0.9**count) / (xp.sqrt(nu / (1 - 0.999**count)) + 1e-8)
     return w - 1e-3 * step, mu, nu
+
+
+UNTUNED: dict[str, Formula] = {}

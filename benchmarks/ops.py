@@ -11,8 +11,9 @@ import scipy.special
 
 import workbench as wb
 from benchmarks import timing
-from workbench.arrays.threads import map_rows, thread_count
+from workbench.arrays.threads import run_in_threads, thread_count
 
+OURS = ("workbench", "compiled")
 PEERS = ("PyTorch", "JAX", "SciPy")
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 
@@ -21,7 +22,8 @@ def cross_entropy(z: np.ndarray, y: np.ndarray) -> timing.Contenders:
     """The mean loss, and its gradient in the logits."""
     dense = y.ndim == 2
     op = wb.softmax_cross_entropy if dense else wb.sparse_softmax_cross_entropy
-    ours = wb.value_and_grad(lambda z: np.mean(op(z, y)))
+    ours = wb.value_and_grad(lambda z, y: np.mean(op(z, y)))
+    compiled = wb.function(ours)
 
     def in_jax(z: Any, y: Any) -> Any:
         if dense:
@@ -33,7 +35,8 @@ def cross_entropy(z: np.ndarray, y: np.ndarray) -> timing.Contenders:
         loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(y))
         return loss.detach(), torch.autograd.grad(loss, logits)[0]
 
-    contenders = {"workbench": lambda: ours(z), "JAX": jitted(jax.value_and_grad(in_jax), z, y)}
+    contenders = {"workbench": lambda: ours(z, y), "compiled": lambda: compiled(z, y)}
+    contenders["JAX"] = jitted(jax.value_and_grad(in_jax), z, y)
     return contenders | ({"PyTorch": in_torch} if torch else {})
 
 
@@ -61,19 +64,21 @@ def jitted(function: Callable[..., Any], *arrays: np.ndarray) -> Callable[[], An
 
 def copy(x: np.ndarray) -> None:
     """The floor: read the input and write a new array of its size, on the same threads."""
-    map_rows(lambda slab, out: np.copyto(out, slab), [x], [np.empty_like(x)], x.dtype)
+    halves = (np.array_split(array, thread_count()) for array in (np.empty_like(x), x))
+    run_in_threads(lambda pair: np.copyto(*pair), zip(*halves, strict=True))
 
 
 def report(work: str, x: np.ndarray, contenders: timing.Contenders, target: float | None) -> None:
     timing.agree(contenders, 1e-4)
     times = timing.medians({**contenders, "copy": lambda: copy(x)})
-    ratio = min(times[peer] for peer in PEERS if peer in times) / times["workbench"]
+    best = min(times[peer] for peer in PEERS if peer in times)
+    ratios = [f"{best / times[name]:.1f}×" for name in OURS if name in times]
     peak = timing.peak_megabytes(contenders["workbench"])
     timing.row(
         [
             f"{work}, {x.shape[0]:,} × {x.shape[1]:,}",
-            *(timing.milliseconds(times.get(name)) for name in ("workbench", *PEERS, "copy")),
-            f"**{ratio:.1f}×**",
+            *(timing.milliseconds(times.get(name)) for name in (*OURS, *PEERS, "copy")),
+            f"**{', '.join(ratios)}**",
             f"{target:g}×" if target else "",
             f"{peak:.1f} / {x.nbytes / 1e6:.1f} MB",
         ]
@@ -84,7 +89,9 @@ def main() -> None:
     if torch:
         torch.set_num_threads(thread_count())
     rng = np.random.default_rng(0)
-    timing.heading("Work", "Workbench", *PEERS, "A copy", "Speed-up", "Target", "Peak / output")
+    timing.heading(
+        "Work", "Eager", "In `wb.function`", *PEERS, "A copy", "Speed-up", "Target", "Peak / output"
+    )
     for shape, target in [((4096, 1000), 2), ((512, 32768), 2), ((65536, 10), 1.2)]:
         z, y = rng.standard_normal(shape, np.float32), rng.random(shape, np.float32)
         report("Cross entropy", z, cross_entropy(z, y / y.sum(1, keepdims=True)), target)

@@ -2,13 +2,10 @@ import errno
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numba
-import numpy as np
 import pytest
 
-import workbench as wb
 from workbench.arrays import compiling, threads
 
 

@@ -48,12 +48,18 @@ def nvrtc():
 
 def every_step(x, y, whole):
     """Each op that a kernel can hold, and each kind of total."""
-    floats = [f(x) for f in (np.sin, np.cos, np.floor, np.ceil, np.rint, np.sqrt, np.expm1, np.tanh)]
-    mixed = np.maximum(-x, y) ** y + np.minimum(abs(x), np.log1p(y)) / scipy.special.erf(np.float32(2) * x)
+    floats = [
+        f(x) for f in (np.sin, np.cos, np.floor, np.ceil, np.rint, np.sqrt, np.expm1, np.tanh)
+    ]
+    mixed = np.maximum(-x, y) ** y + np.minimum(abs(x), np.log1p(y)) / scipy.special.erf(
+        np.float32(2) * x
+    )
     flags = (x < y) & ~(x >= 2) | (x != y) ^ (whole == -3)
     counts = np.where(flags, -whole * 3 + 1, ~whole & 5), whole.astype("uint8") - 7
     values = (sum(floats), mixed, *counts)
-    return flags, [total(v, axis) for v in values for total in (np.sum, np.max) for axis in (0, 1, None)]
+    return flags, [
+        total(v, axis) for v in values for total in (np.sum, np.max) for axis in (0, 1, None)
+    ]
 
 
 def compiles(nvrtc, architecture, f, *args):
@@ -79,7 +85,9 @@ def test_every_step_compiles_without_a_warning(nvrtc, dtype, width, architecture
 def test_every_op_compiles_with_its_gradient(nvrtc, name, dtype, rng):
     op = ALL_OPS[name]
     args = [x.astype(dtype) if is_float(x.dtype) else x for x in op.example(rng)]
-    assert compiles(nvrtc, "sm_90", wb.value_and_grad(lambda *x: np.sum(op.function(*x) ** 2)), *args)
+    assert compiles(
+        nvrtc, "sm_90", wb.value_and_grad(lambda *x: np.sum(op.function(*x) ** 2)), *args
+    )
 
 
 def test_the_compiler_check_can_fail(nvrtc):

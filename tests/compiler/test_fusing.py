@@ -53,6 +53,17 @@ def test_an_adam_update_passes_over_each_parameter_once():
     assert entries.source("cuda").partition("extern")[2].count("array") == 2 * (4 + 2 + 3)
 
 
+def test_a_textbook_cross_entropy_and_its_gradient_are_one_kernel():
+    def loss(z, labels):
+        log_p = z - np.log(np.exp(z).sum(axis=1, keepdims=True))
+        return -log_p[np.arange(len(z)), labels].sum()
+
+    both, z = wb.value_and_grad(loss), np.zeros((3, 4))
+    assert {"exp", "gather", "scatter", "add"} <= set(ops_of(both, z, np.arange(3))[0])
+    with pytest.raises(IndexError, match="index 4 is out of bounds"):
+        fused(both)(z, np.array([0, 4, 1]))
+
+
 def test_products_and_sorts_run_between_kernels():
     x = np.ones((4, 4))
     assert ops_of(lambda x: np.exp(np.sort(np.tanh(x @ x + 1))), x)[0] == ["add", "tanh"]
@@ -95,7 +106,11 @@ def test_checks_on_values_still_raise():
         return np.sqrt(x)
 
     for formula in (np.sqrt, checked_root):
-        root = fused(lambda x, formula=formula: Primitive("root", checked_root, like(0), formula=formula)(x) + 1)
+        root = fused(
+            lambda x, formula=formula: (
+                Primitive("root", checked_root, like(0), formula=formula)(x) + 1
+            )
+        )
         assert root(np.array([4.0])) == 3
         with pytest.raises(ValueError, match="negative"):
             root(np.array([-4.0]))
@@ -103,7 +118,9 @@ def test_checks_on_values_still_raise():
 
 def test_a_primitive_that_misstates_its_shape_never_reaches_a_kernel():
     first = Primitive("first", lambda x: x[:1], like(0))
-    np.testing.assert_array_equal(fused(lambda x: first(x) + x)(np.arange(1.0, 99)), np.arange(2.0, 100))
+    np.testing.assert_array_equal(
+        fused(lambda x: first(x) + x)(np.arange(1.0, 99)), np.arange(2.0, 100)
+    )
 
 
 @wb.custom_gradient
@@ -138,7 +155,9 @@ def test_a_gradient_of_a_compiled_function_runs_no_step_in_numpy(rng, monkeypatc
         return y, y.sum(0), wb.stop_gradient(y), y > 0, "text"
 
     def loss(block):
-        return lambda x, w: np.sum(block(x, w)[0] ** 3) + np.sum(np.sin(block(x, w)[1]) * block(x, w)[2])
+        return lambda x, w: (
+            np.sum(block(x, w)[0] ** 3) + np.sum(np.sin(block(x, w)[1]) * block(x, w)[2])
+        )
 
     ours, theirs = (wb.grad(loss(f), (0, 1)) for f in (fused(block), block))
     expected, _ = theirs(x, w), ours(x, w)

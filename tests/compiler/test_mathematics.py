@@ -45,7 +45,9 @@ def test_within_their_ulps_from_underflow_to_overflow(name, dtype, rng):
     low, high = np.log(float(info.smallest_subnormal)), np.log(float(info.max))
     spread = np.exp(rng.uniform(low, high, 200)) * rng.choice([-1, 1], 200)
     ends = rng.uniform(low - 2, low + 40, 50), rng.uniform(high - 1, high + 1, 50)
-    x = np.concatenate([spread, rng.normal(size=300), rng.uniform(-30, 30, 100), *ends]).astype(dtype)
+    x = np.concatenate([spread, rng.normal(size=300), rng.uniform(-30, 30, 100), *ends]).astype(
+        dtype
+    )
     found = fused(function, x := np.concatenate([x, edges(dtype)]))
     with np.errstate(all="ignore"):
         wide = function(x.astype(float))
@@ -56,7 +58,9 @@ def test_within_their_ulps_from_underflow_to_overflow(name, dtype, rng):
     assert (np.signbit(found) == np.signbit(rounded))[~np.isnan(rounded)].all()
     with mpmath.workdps(40), np.errstate(over="ignore"):
         for at, ours, near in zip(x[is_plain], found[is_plain], rounded[is_plain], strict=True):
-            truth = exact(mpmath.mpf(float(at))) if abs(at) < 1e3 or dtype == "float32" else float(near)
+            truth = (
+                exact(mpmath.mpf(float(at))) if abs(at) < 1e3 or dtype == "float32" else float(near)
+            )
             assert abs(float(ours) - truth) <= bound * mpmath.mpf(float(np.spacing(abs(near)))), at
 
 
@@ -91,7 +95,13 @@ def test_every_half_widens_and_every_midpoint_rounds_as_in_numpy(half, device):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((2_000_000,), None), ((3, 600_000), 1), ((9, 30_000), 1), ((300_000, 5), 0), ((40_000, 50), 0)],
+    [
+        ((2_000_000,), None),
+        ((3, 600_000), 1),
+        ((9, 30_000), 1),
+        ((300_000, 5), 0),
+        ((40_000, 50), 0),
+    ],
 )
 def test_long_sums_are_as_good_as_pairwise_ones(shape, axis, dtype):
     """Equal terms are the worst case: each addition rounds the same way."""

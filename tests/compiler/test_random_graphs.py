@@ -20,6 +20,16 @@ def summable(x):
     return np.where(np.isfinite(x), np.rint(np.clip(x, -50, 50)), x)
 
 
+def picked(x):
+    """One entry of each row, in the two ways that people write it."""
+    if x.ndim < 2 or not x.size:
+        return x
+    labels = np.where(x[..., 0] > 0, -1, x.shape[-1] // 2)
+    if x.ndim == 2:
+        return x[np.arange(len(x)), labels][:, None]
+    return np.take_along_axis(x, labels[..., None], -1)
+
+
 EXACT = [
     lambda x, y: x + y,
     lambda x, y: x - y,
@@ -43,6 +53,7 @@ EXACT = [
     lambda x, y: x[..., None][..., 0],
     lambda x, y: x.T if x.shape == x.shape[::-1] else (x.T * 2).T,
     lambda x, y: (x.reshape(-1) * 3).reshape(x.shape),
+    lambda x, y: picked(x * 2),
     lambda x, y: np.sort(x + 0.0, -1) if x.ndim else x,
 ]
 EXACT_TOTALS = [
@@ -64,6 +75,7 @@ SMOOTH = [
     lambda x, y: (1.5 + np.tanh(x)) ** np.tanh(y),
     lambda x, y: np.where(x > 0.123, np.sqrt(x), np.expm1(x)),
     lambda x, y: np.cumsum(x, -1) / 9 if x.ndim else x,
+    lambda x, y: picked(x * y) * x,
     lambda x, y: wb.softmax(x) if x.ndim and x.size else x,
     lambda x, y: wb.box_cox(1 + x * x, np.tanh(y)),
 ]
@@ -106,7 +118,10 @@ def random_arrays(rng, hard, dtypes):
             x = x.astype(rng.choice(dtypes))
         layouts = [(x, lambda x: x)] * 3 + [(x.T.copy(), lambda x: x.T)]
         if x.ndim:
-            layouts += [(x.repeat(2, -1), lambda x: x[..., ::-2]), (x.repeat(2, 0), lambda x: x[::2])]
+            layouts += [
+                (x.repeat(2, -1), lambda x: x[..., ::-2]),
+                (x.repeat(2, 0), lambda x: x[::2]),
+            ]
         stored, view = layouts[rng.integers(len(layouts))]
         arrays.append(stored)
         views.append(view)
@@ -132,10 +147,14 @@ def on_each_device(seeds, few):
 @on_each_device(range(60), 6)
 def test_exactly_rounded_steps_give_numpys_bits(device, seed):
     rng = np.random.default_rng(seed)
-    arrays, viewed = random_arrays(rng, rng.choice([0, 0.01, 0.4]), ["float32", "float32", "float64"])
+    arrays, viewed = random_arrays(
+        rng, rng.choice([0, 0.01, 0.4]), ["float32", "float32", "float64"]
+    )
     for found, expected in both(device, random_function(seed, EXACT, EXACT_TOTALS), arrays, viewed):
         np.testing.assert_array_equal(found, expected, strict=True)
-        np.testing.assert_array_equal(np.signbit(found) & (found == 0), np.signbit(expected) & (expected == 0))
+        np.testing.assert_array_equal(
+            np.signbit(found) & (found == 0), np.signbit(expected) & (expected == 0)
+        )
 
 
 @on_each_device(range(12), 2)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.compiler import machine
+from workbench.compiler.cpu import machine
 
 
 @wb.function
@@ -44,7 +44,7 @@ platformdirs.user_cache_path = lambda name: pathlib.Path({str(cache)!r})
 
 def test_a_processor_without_vector_extensions_gets_the_same_numbers(tmp_path):
     script = """
-from workbench.compiler import machine
+from workbench.compiler.cpu import machine
 machine.processor()
 machine.processor = lambda: ("generic", "")
 x = np.random.default_rng(0).random((37, 101))
@@ -62,7 +62,7 @@ def test_a_small_call_loads_no_compiler_and_a_second_process_compiles_nothing(tm
     script = """
 wb.function(lambda x: wb.softmax(x) + 1)(np.ones((30, 30)))
 print("llvmlite" in sys.modules)
-from workbench.compiler import machine
+from workbench.compiler.cpu import machine
 compiled = machine._compiled
 machine._compiled = lambda *args: print("compiled") or compiled(*args)
 print(wb.box_cox(np.full(10**5, 4.0), 0.5)[0])
@@ -103,7 +103,9 @@ def test_memory_is_the_outputs_and_little_else(width, dtype, monkeypatch):
     monkeypatch.setattr("workbench.arrays.threads.thread_count", lambda: 2)
     x = np.tile(np.linspace(1, 2, width, dtype=dtype), (8_000_000 // width, 1))
     classes = np.zeros(len(x), int)
-    normed = wb.function(wb.grad(lambda x, w: np.sum((w * x / x.std(1, keepdims=True)) ** 2), (0, 1)))
+    normed = wb.function(
+        wb.grad(lambda x, w: np.sum((w * x / x.std(1, keepdims=True)) ** 2), (0, 1))
+    )
     for call in (
         lambda: wb.box_cox(x, x[0]),
         lambda: wb.box_cox(x.T, 0.5),

@@ -105,6 +105,23 @@ def test_a_label_on_a_masked_class_is_infinitely_surprising(padded):
     assert (loss, gradient.tolist()) == (INF, [0.5, -0.5])
 
 
+@pytest.mark.parametrize("classes", [5, 300])
+def test_the_bits_do_not_depend_on_the_weights_of_earlier_calls(classes, rng):
+    z, labels = rng.normal(size=(300, classes)).astype("float32"), rng.integers(classes, size=300)
+
+    def both(weights, backend="fused"):
+        op = wb.sparse_softmax_cross_entropy
+        loss, pullback = wb.vjp(lambda z: op(z, labels, backend=backend), z)
+        return loss, *(pullback(weights * np.ones_like(loss))[0] for _ in range(2))
+
+    for weights in (1 / 300, 2.0, rng.random(300, "float32"), 1 / 300, 0.0):
+        first, second = both(weights), both(weights)
+        np.testing.assert_equal(first, second)
+        np.testing.assert_array_equal(first[1], first[2])
+        assert not np.shares_memory(second[1], second[2])
+        np.testing.assert_allclose(first[1], both(weights, "reference")[1], rtol=1e-5)
+
+
 def test_nan_stays_in_its_row(run):
     loss, gradient = run([[0, 0], [NAN, 0], [0, 0]], [1, 0])
     assert np.isnan(loss).tolist() == np.isnan(gradient).any(1).tolist() == [False, True, False]

@@ -34,9 +34,7 @@ def value_and_gradients(function):
 @pytest.mark.parametrize(("name", "backend"), each_backend(ALL_OPS))
 def test_gradients_are_right_to_second_order(name, backend, device, rng):
     args = map(device.put, ALL_OPS[name].example(rng))
-    assert (
-        wb.check_gradient(ALL_OPS[name].on(backend), *args, order=2).verdict == "right"
-    )
+    assert wb.check_gradient(ALL_OPS[name].on(backend), *args, order=2).verdict == "right"
 
 
 def each_case():
@@ -52,11 +50,16 @@ def each_case():
 @pytest.mark.parametrize("name", ALL_OPS)
 def test_every_op_and_step_has_kernels_for_its_value_and_its_gradient(name, rng):
     args = ALL_OPS[name].example(rng)
-    for f in (ALL_OPS[name].function, wb.value_and_grad(lambda *x: np.sum(ALL_OPS[name].function(*x) ** 2))):
+    for f in (
+        ALL_OPS[name].function,
+        wb.value_and_grad(lambda *x: np.sum(ALL_OPS[name].function(*x) ** 2)),
+    ):
         assert wb.function(f, backend="fused").get_concrete_function(*args).kernels
 
 
-@pytest.mark.parametrize(("name", "backend", "dtype", "device"), list(each_case()), indirect=["device"])
+@pytest.mark.parametrize(
+    ("name", "backend", "dtype", "device"), list(each_case()), indirect=["device"]
+)
 def test_every_backend_and_dtype_agrees_with_the_float64_reference(
     name, dtype, backend, device, rng
 ):

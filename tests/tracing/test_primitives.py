@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 
 import workbench as wb
-from tests.support.cases import a_quarter
+from tests.support.cases import a_quarter, further
 from tests.support.numpy_table import NEEDS_SIZES, NEEDS_VALUES, RAGGED, TABLE, basics
 from workbench.tracing.transforms import foreign
 
@@ -111,7 +111,10 @@ def test_a_graph_knows_its_shapes_and_replays_to_second_order(name, case, sizes,
         assert sizes == "unknown" or None not in symbol.shape or name in RAGGED
 
 
-@pytest.mark.parametrize(("name"), [x for k, name in enumerate(TABLE) for x in ([name] if k % 16 == 0 else further(name))])
+@pytest.mark.parametrize(
+    ("name"),
+    [x for k, name in enumerate(TABLE) for x in ([name] if k % 16 == 0 else further(name))],
+)
 def test_compiled_it_has_the_same_value_and_gradient(name, case):
     f, args = case
 

@@ -6,6 +6,6 @@ Read the files in this order. ``values`` is the graph that each pass takes and g
     simplifying   without repeats, constants and steps that change nothing
     scheduling    grouped into kernels, with NumPy's calls between them
     staging       one kernel as loops over a row
-    cpu, cuda     those loops as text, for LLVM or for NVRTC
+    cpu/, cuda    those loops as text, for LLVM or for NVRTC
     running       the kernels and calls as straight-line Python
 """

@@ -150,8 +150,44 @@ def _transpose(out: Symbol, x: Wire, axes: tuple[int, ...]) -> Value:
 
 def _gather(out: Symbol, x: Array, *arrays: Array, pattern: Any) -> Value | None:
     """As in ``x[:, None]``. If no entry is lost and none is moved, it is a reshape."""
+    if arrays:
+        is_stored = value_of(x).op in ("input", "array", "call")
+        hits = None if is_stored else _hits(out, x, arrays, pattern)
+        return hits and _reshape(out, np.max(np.where(Wire(out.owner, hits), x, -np.inf), axis=-1))
     backwards = any(isinstance(part, slice) and (part.step or 1) < 0 for part in pattern)
-    return None if arrays or backwards else _reshape(out, x)
+    return None if backwards else _reshape(out, x)
+
+
+def _scatter(out: Symbol, g: Array, like: Array, *arrays: Array, pattern: Any) -> Value | None:
+    if not (arrays and shape_of(g) == shape_of(arrays[-1])) or not (
+        hits := _hits(out, out, arrays, pattern)
+    ):
+        return None
+    column = np.reshape(g, (*out.shape[:-1], 1))
+    return converted(np.where(Wire(out.owner, hits), column + 0, 0), out.dtype)
+
+
+def _hits(out: Symbol, x: Array, arrays: Sequence[Array], pattern: Any) -> Value | None:
+    """``x[np.arange(n), labels]`` picks one entry of each row. That is a mask, which a kernel can make."""
+    *rows, labels = arrays
+    if not (
+        rows
+        and len(pattern) == len(arrays) == x.ndim
+        and is_float(x.dtype)
+        and labels.dtype != BOOL
+    ):
+        return None
+    tail = (1,) * (labels.ndim == x.ndim)
+    grid = [axis.reshape(axis.shape + tail) for axis in np.indices(x.shape[:-1], sparse=True)]
+    is_grid = all(
+        type(a) is np.ndarray and a.dtype != BOOL and np.array_equal(a, b)
+        for a, b in zip(rows, grid, strict=True)
+    )
+    if not is_grid or labels.shape != x.shape[:-1] + tail:
+        return None
+    # NumPy's own indexing counts negative labels from the end, and refuses those that are out of range.
+    columns = Wire(out.owner, value_of(np.arange(x.shape[-1], dtype=np.int32)))
+    return value_of(np.reshape(columns[labels], (*x.shape[:-1], 1)) == columns)
 
 
 # Reductions.
@@ -219,6 +255,7 @@ FORMS: dict[Any, Callable[..., Value | None]] = {
     shapes.transpose.value: _transpose,
     shapes.sum_like.value: _sum_like,
     indexing.gather.value: _gather,
+    indexing.scatter.value: _scatter,
     reductions.share.value: _share,
     reductions.total.value: partial(_reduction, "sum"),
     reductions.smallest.value: partial(_reduction, "min"),
@@ -238,7 +275,7 @@ _EXACT = {
     *(np.positive, np.square, np.reciprocal, np.fabs, np.trunc, np.exp2, np.logaddexp),
     *(np.isnan, np.isinf, np.isfinite, np.mean, np.any, np.all, reductions.norm.value),
     *(special.expit, special.log_expit, special.xlogy, special.xlog1py, special.entr),
-    *(elementwise.tanh_slope.value, cleared.value),
+    *(elementwise.tanh_slope.value, cleared.value, indexing.gather_along.value),
 }
 
 

@@ -18,10 +18,17 @@ from workbench.arrays.devices import Array
 from workbench.arrays.launching import launch
 from workbench.arrays.threads import ELEMENTS_PER_PIECE, run_in_threads
 from workbench.compiler import cpu, cuda
+from workbench.compiler.cpu import printing
+from workbench.compiler.cpu.memory import LINE
+from workbench.compiler.cpu.totals import RUN
 from workbench.compiler.staging import Form, staged
 from workbench.compiler.values import Value, ordered
 
 MOST_PIECES = 64
+
+
+def _for_cpu(form: Form) -> printing.Printer:
+    return printing.Printer(form, cpu.machine.register_bytes())
 
 
 class Kernel:
@@ -45,7 +52,7 @@ class Kernel:
         """The text for arrays in C order: LLVM's assembly language, or CUDA C."""
         check_choice("device", device, ("cpu", "cuda"))
         strides = [[math.prod(x.shape[k + 1 :]) for k in range(len(x.shape))] for x in self.inputs]
-        return (cpu if device == "cpu" else cuda).Printer(self._form(strides)).text
+        return (_for_cpu if device == "cpu" else cuda.Printer)(self._form(strides)).text
 
     def _form(self, strides: Sequence[Sequence[int]]) -> Form:
         return staged(*self._loops, self._ends, dict(zip(self.inputs, strides, strict=True)))
@@ -77,18 +84,17 @@ class Kernel:
         return results
 
     def _on_cpu(self, form: Form) -> Callable[..., Any]:
-        from workbench.compiler.machine import function_of  # LLVM takes a while to load.
-
-        printed = cpu.Printer(form)
+        printed = _for_cpu(form)
         numbers, empty = form.numbers, np.empty
-        function = function_of(
+        function = cpu.machine.function_of(
             re.sub(" *; .*", "", printed.text), len(numbers), 1 + len(form.dtypes)
         )
-        room, rows = printed.scratch_bytes + cpu.VECTOR_BYTES, form.rows
-        tiles = rows // (cpu.RUN * printed.row_step if form.steps("down") else printed.row_step)
+        room, rows = printed.memory.scratch_bytes + LINE, form.rows
+        step = printed.memory.row_step
+        tiles = rows // (RUN * step if form.steps("down") else step)
         wanted = 1 << (rows * form.width // ELEMENTS_PER_PIECE).bit_length()
         pieces = max(1, min(wanted, MOST_PIECES, tiles))
-        starts = [rows * k // pieces // printed.row_step * printed.row_step for k in range(pieces)]
+        starts = [rows * k // pieces // step * step for k in range(pieces)]
         kinds, bounds = self._kinds(pieces), list(itertools.pairwise([*starts, rows]))
 
         def alone(*arrays: Array) -> list[Array] | None:

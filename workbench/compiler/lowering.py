@@ -36,6 +36,10 @@ def lowered(
     for node in program.nodes:
         if id(node.output) not in wires:
             operands = [wires.get(id(x), x) for x in node.inputs]
+            if not any(
+                map(trace.owns, operands)
+            ):  # As when a guard against NaN has been taken out.
+                operands = [Wire(trace, value_of(x)) for x in operands]
             trace.node = node
             wires[id(node.output)] = trace.apply(node.primitive, operands, node.options)
     outputs = [value_of(wires[id(x)]) for x in program.outputs if id(x) in wires]
@@ -73,7 +77,9 @@ class Lowering(Trace):
                 return None
             pairs = zip(operands, dtypes, strict=True)
             operands = [Wire(self, forms.converted(x, dtype)) for x, dtype in pairs]
-        elif formula is not primitive.value:
+        elif hasattr(
+            primitive.value, "backend_of"
+        ):  # An op's work on a large constant is fused too.
             operands = [Wire(self, value_of(x)) for x in operands]
         if formula is primitive.value:
             result = contextvars.Context().run(self._tried, lambda: formula(*operands, **options))

@@ -166,7 +166,9 @@ class Group:
         for anchor in stored:
             step = self.members[anchor]
             is_end = step.op in ("down", "watch")
-            ends.append(replace(step) if is_end else Value("store", (step,), anchor.shape, anchor.dtype))
+            ends.append(
+                replace(step) if is_end else Value("store", (step,), anchor.shape, anchor.dtype)
+            )
         kernel = Kernel(self.shape, self.split, ends)
         whole = Value("kernel", tuple(kernel.inputs), (), stored[0].dtype, kernel)
         places = iter(range(len(stored)))

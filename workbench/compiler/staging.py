@@ -25,6 +25,7 @@ from workbench.compiler.values import LONGEST_KEPT, REDUCTIONS, Value, ordered, 
 Walk: TypeAlias = tuple[tuple[int, int], ...]
 # Up to this many instructions, to compute a value again is quicker than to keep it.
 CHEAP = 3
+NARROW_UP_TO = 32  # Entries in a row.
 ROUND_NUMBERS = (0, 0.5, 1, 2, np.inf)
 
 
@@ -86,6 +87,10 @@ def staged(
             k for k in range(len(shape) + 1) if all(len(_joined(x[k:])) < 2 for x in loops.values())
         )
         split = next(even) or len(shape)
+        # So are narrow rows, if each array either runs through them all or is the same for each.
+        plain = (len(_joined(x)) < 2 or not any(s for _, s in x[:split]) for x in loops.values())
+        if math.prod(shape[split:]) <= NARROW_UP_TO and all(plain):
+            split = len(shape)
     rows, width = math.prod(shape[:split]), math.prod(shape[split:])
     dtypes, numbers = [source.dtype for source in strides], []
 

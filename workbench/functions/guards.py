@@ -6,7 +6,14 @@ import weakref
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import (
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +26,10 @@ from workbench.tracing.tracer import Tracer
 
 # By a path such as "self.layers[0].weights".
 State: TypeAlias = dict[str, Any]
+
+_EMPTY = CellType()
+# Most of what a function names is of these types, and is passed over quickly.
+_COMMON = {FunctionType, ModuleType, np.ndarray, float, int, str, dict, list, tuple}
 
 
 class Guard:
@@ -63,16 +74,18 @@ def objects_of(f: Any) -> dict[str, Any]:
         return objects_of(wrapped)
     if not isinstance(f, FunctionType):
         return {"self": f}
-    named = {name: f.__globals__.get(name) for name in names_in(f.__code__)}
+    known = f.__globals__
+    named = {name: known[name] for name in names_in(f.__code__) if name in known}
     for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
-        if cell != type(cell)():  # It is empty until its name is set.
+        if cell != _EMPTY:  # It is empty until its name is set.
             named[name] = cell.cell_contents
     return _only_objects(named)
 
 
 def _only_objects(named: dict[Any, Any]) -> dict[str, Any]:
     kinds = (MethodType, *GENERATORS)
-    return {str(k): x for k, x in named.items() if isinstance(x, kinds) or _has_attributes(x)}
+    rare = [(k, x) for k, x in named.items() if type(x) not in _COMMON]
+    return {str(k): x for k, x in rare if isinstance(x, kinds) or _has_attributes(x)}
 
 
 def _is_users(kind: type) -> bool:

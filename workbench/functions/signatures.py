@@ -4,6 +4,7 @@ Two calls share a trace exactly when their `Call.key`s are equal.
 """
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from workbench.tracing.operands import as_operand
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.writing.labels import with_labels
 
+ATOMS = (float, int, bool, str, type(None))
+
 
 @dataclass(frozen=True)
 class Input:
@@ -37,6 +40,17 @@ class Frozen:
     kind: type
     bits: Any
     shown: str
+
+
+class Key(tuple):
+    """It finds its hash just once."""
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 class Call:
@@ -60,7 +74,7 @@ class Call:
                 [(path, tree)] if _is_input(tree) else named_leaves(tree, path, is_constant)
             ):
                 self.parts[leaf_path] = self._describe(leaf_path, name, leaf)
-        self.key = tuple(self.parts.items())
+        self.key = Key(self.parts.items())
 
     def _arguments(self) -> Iterator[tuple[str, str, Any]]:
         """Each argument's path, the name that its inputs take, and its value."""
@@ -142,6 +156,24 @@ class Call:
                     f"{path}. Give each its own, with TensorSpec(..., name=...)."
                 )
             seen[spec.name] = path
+
+
+def glance(x: Any, arrays: list[Any]) -> Any:
+    """A far quicker key, for NumPy's arrays and Python's values in plain containers, or else a TypeError.
+
+    Calls that are alike at a glance have equal keys. The inputs are added to ``arrays``, in their order.
+    """
+    kind = type(x)
+    if kind is np.ndarray or isinstance(x, np.number):
+        arrays.append(x)
+        return x.shape, x.dtype
+    if kind is tuple or kind is list or (isinstance(x, tuple) and hasattr(kind, "_fields")):
+        return kind, *[glance(item, arrays) for item in x]
+    if kind is dict and set(map(type, x)) <= {str}:
+        return kind, tuple(x), *[glance(x[name], arrays) for name in sorted(x)]
+    if kind in ATOMS:
+        return kind, repr(x)
+    raise TypeError(kind)
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -14,10 +14,11 @@ from workbench.arrays.trees import Tree, tree_leaves, tree_structure
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.copies import contents, replaced
 from workbench.functions.guards import Guard, objects_of, state_of
-from workbench.functions.signatures import Call, differences
+from workbench.functions.signatures import ATOMS, Call, differences, glance
 from workbench.functions.specs import TensorSpec
 from workbench.tracing.graph import Graph
 from workbench.tracing.refusals import warn
+from workbench.tracing.runs import RUN
 from workbench.tracing.source import calling
 
 MOST_TRACES = 128  # For each function or instance. The one unused for longest goes first.
@@ -58,15 +59,31 @@ class Traces:
     def __init__(self) -> None:
         self.log: list[str] = []
         self._made: dict[Any, tuple[ConcreteFunction, Guard]] = {}
+        self._glanced: dict[Any, tuple[Any, dict[str, Any]]] = {}
         self._lock = threading.Lock()
+
+    def remember(self, seen: Any, call: Call) -> None:
+        """Note the key and the frozen values of calls that look like this one at a `glance`."""
+        if len(self._glanced) >= MOST_TRACES:
+            self._glanced.clear()
+        self._glanced[seen] = call.key, call.objects
+
+    def recalled(self, seen: Any, f: Callable[..., Any]) -> ConcreteFunction | None:
+        key, objects = self._glanced.get(seen, (None, {}))
+        found = key is not None and self._used(key)
+        return found[0] if found and not found[1].changes(objects_of(f) | objects) else None
+
+    def _used(self, key: Any) -> Any:
+        with self._lock:
+            if found := self._made.pop(key, None):
+                self._made[key] = found
+        return found
 
     def get(
         self, call: Call, objects: dict[str, Any], make: Callable[[], ConcreteFunction]
     ) -> ConcreteFunction:
         """The trace for this call. It is made again if one of the objects has changed."""
-        with self._lock:
-            if found := self._made.pop(call.key, None):
-                self._made[call.key] = found
+        found = self._used(call.key)
         if found and not (changes := found[1].changes(objects)):
             found[0].graph._tell_run()
             return found[0]
@@ -109,6 +126,14 @@ class TracedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
         if self._is_method and args:
             return self.__get__(args[0])(*args[1:], **kwargs)
+        arrays: list[Any] = []
+        try:
+            # Inside a transform, a plain array may stand for a traced one.
+            seen = None if RUN.get() else (glance(args, arrays), glance(kwargs, arrays))
+        except TypeError:
+            seen = None
+        if concrete := self._traces.recalled(seen, self._f):
+            return concrete.graph._run(arrays, concrete._compiled)
         bound = self._signature.bind(*args, **kwargs)
         if self._input_signature is not None:
             return self._call_declared(bound)
@@ -118,6 +143,12 @@ class TracedFunction:
                 "A TensorSpec has no value to run on. Pass it to get_concrete_function."
             )
         concrete = self._concrete(call)
+        # An array that goes by keyword may take another place, and a default may be a list that changes.
+        defaults = [
+            x.default for x in self._signature.parameters.values() if x.default is not x.empty
+        ]
+        if seen and all(type(x) in ATOMS for x in (*kwargs.values(), *defaults)):
+            self._traces.remember(seen, call)
         return concrete.graph._run(call.arrays, concrete._compiled)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:

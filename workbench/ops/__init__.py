@@ -1,4 +1,4 @@
-"""An op is a readable formula, from which the compiler makes its kernels, and any derivative rules of its own.
+"""An op is a readable formula, which the compiler turns into kernels, with its derivative rules.
 
 ``registry.py`` lists them.
 """

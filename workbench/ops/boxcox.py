@@ -161,7 +161,7 @@ def entrywise_op(
     first: str = "data",
     rounds: bool = True,
 ) -> Primitive:
-    """An op of an array and λs, computed in the array's dtype or float32. A gradient is left so, to be summed."""
+    """An op of an array and λs. Half types are computed in float32, and a gradient is left so."""
 
     def infer(x: Array, *lambdas: Array, **options: Any) -> tuple[Any, np.dtype]:
         shape, dtype = shape_of(x), float_dtype(dtype_of(x))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.arrays.devices import Array, is_array
+from workbench.arrays.devices import Array, is_array, on_gpu
 from workbench.arrays.missing import has_masked
 from workbench.arrays.trees import Tree
 from workbench.tracing.cards import follows_device
@@ -98,6 +98,8 @@ class Graph:
 
     def _read(self, x: Any) -> Array:
         """A masked array can go through the nodes for which NumPy itself follows the mask."""
+        if type(x) is np.ndarray and not RUN.get():
+            return x
         return x if has_masked(x) and all(map(_follows_masks, self.nodes)) else read(x)
 
     def _replayed(self, given: Sequence[Array]) -> list[Array] | None:
@@ -115,8 +117,8 @@ class Graph:
         results, seen = [], set(map(id, arrays))
         for x in outputs or ():
             # Constants, views and repeats are copied, so that each result is the caller's own.
-            frozen = isinstance(x, np.ndarray) and not x.flags.writeable
-            is_own = is_array(x) and not (frozen or x.base is not None or id(x) in seen)
+            is_writable = x.flags.writeable if isinstance(x, np.ndarray) else on_gpu(x)
+            is_own = is_writable and x.base is None and id(x) not in seen
             seen.add(id(x))
             results.append(x if is_own else exposed(x))
         return self._structure.unflatten(results)

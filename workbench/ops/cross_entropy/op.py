@@ -8,9 +8,11 @@ The gradient is a primitive too, with rules of its own. So it is one fused pass,
 work happens only when someone differentiates it.
 """
 
+import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,13 @@ from workbench.arrays.backends import Backend
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import accumulator, widen
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
-from workbench.compiler.formulas import with_kernels
+from workbench.compiler.formulas import is_fused, run_fused, with_kernels
 from workbench.ops.cross_entropy import layout, reference
 from workbench.ops.cross_entropy.layout import classes_last, move
 from workbench.tracing.core import Primitive
 from workbench.tracing.operands import operand
 from workbench.tracing.primitives.shapes import broadcast_like
+from workbench.tracing.tracer import Tracer
 
 
 def softmax_cross_entropy(
@@ -136,6 +139,45 @@ def _along_classes(formula: Callable[..., Array]) -> Callable[..., Array]:
     return along
 
 
+# Under a tape the gradient will be wanted, and one kernel can find both while each row is in cache. It
+# has to guess the loss's weight, which is nearly always a mean's or a sum's, and the same as last time.
+
+
+@dataclass
+class Guess:
+    weight: Any  # None if the rows' weights differed.
+
+
+@lru_cache(maxsize=256)
+def _guess_for(shape: tuple[int, ...], dtype: np.dtype, how: Settings) -> Guess:
+    return Guess(dtype.type(shape[how.axis] / math.prod(shape)))
+
+
+def _both(z: Array, y: Array, g: Array, how: Settings) -> tuple[Array, Array]:
+    return (_sparse if how.sparse else _dense)(z, y, how=how), _gradient(z, y, g, how=how)
+
+
+def _loss_and_rules(z: Array, y: Array, how: Settings) -> tuple[Array, Any]:
+    """A wrong guess only costs time: the gradient's own kernel gives the same bits."""
+    op = _sparse if how.sparse else _dense
+    if not (type(z) is type(y) is np.ndarray and is_fused(how.backend, [z, y])):
+        return op.value(z, y, how=how), op.rules
+    guess = _guess_for(z.shape, op.shape(z, y, how=how)[1], how)
+    if (weight := guess.weight) is None:
+        losses, ready = op.value(z, y, how=how), []
+    else:
+        losses, *ready = run_fused(_both, [z, y, weight], {"how": how})
+
+    def by_logits(g: Array, *values: Array, how: Settings) -> Array:
+        if not isinstance(g, Tracer):
+            guess.weight = g.flat[0] if 0 < g.min() == g.max() else None
+            if ready and guess.weight == weight:
+                return ready.pop()
+        return _loss_logits(g, *values, how=how)
+
+    return losses, [by_logits, None if how.sparse else _loss_labels]
+
+
 # Rules. These may get tracers. In the rules of the gradient, v is the cotangent and g an operand.
 
 
@@ -202,13 +244,17 @@ def _log_softmax_logits(g: Array, out: Array, z: Array, how: Settings) -> Array:
     return -_gradient(z, g, np.ones_like(np.max(z, axis=how.axis)), how=how)
 
 
-def _op(name: str, formula: Any, shape: Any, rules: Any, uses: Any = None) -> Primitive:
-    primitive = Primitive(name, formula, shape, rules, batch=layout.batch, uses=uses)
+def _op(
+    name: str, formula: Any, shape: Any, rules: Any, uses: Any = None, forward: Any = None
+) -> Primitive:
+    primitive = Primitive(
+        name, formula, shape, rules, batch=layout.batch, uses=uses, forward=forward
+    )
     return with_kernels(primitive, lambda how: how.backend)
 
 
 _dense, _sparse = (
-    _op(name, _loss_formula, layout.loss_shape, rules, layout.rows_of_losses_used)
+    _op(name, _loss_formula, layout.loss_shape, rules, layout.rows_of_losses_used, _loss_and_rules)
     for name, rules in [
         ("softmax_cross_entropy", [_loss_logits, _loss_labels]),
         ("sparse_softmax_cross_entropy", [_loss_logits]),

@@ -3,27 +3,35 @@
 import contextlib
 import ctypes
 import hashlib
-import os
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 import platformdirs
 
 
 @cache
 def processor() -> tuple[str, str]:
     """Its name and its features."""
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands a
+    # kernel's results back to the system, and their new pages cost several times as much as the kernel.
+    np.empty(31 << 20, np.uint8)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def register_bytes() -> int:
+    """Two of ARM's registers count as one, since it has twice as many."""
+    return 64 if "+avx512f" in processor()[1] else 32
+
+
 def _machine() -> Any:
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(name, features, opt=int(os.environ.get("OPT", 2)), jit=True)
+    return target.create_target_machine(name, features, jit=True)
 
 
 @lru_cache(maxsize=1024)

@@ -58,7 +58,12 @@ class Code:
         self.lines.insert(1, f"  {name} = alloca {type_of(dtype, lanes)}")
         return name
 
-    def at(self, pointer: str, offset: "Vector") -> str:
+    def text(self, head: str, inlined: bool = False) -> str:
+        attributes = "alwaysinline" if inlined else "nounwind"
+        return "\n".join(["", f"define {head} {attributes} {{", *self.lines, "}"])
+
+    def at(self, pointer: str, offset: "Vector | int") -> str:
+        offset = self.constant(offset, INDEX) if isinstance(offset, int) else offset
         return self.value(INDEX, 1, f"getelementptr i8, ptr {pointer}, {offset}", "at").name
 
     def load(self, pointer: str, dtype: np.dtype, lanes: int) -> "Vector":
@@ -91,7 +96,7 @@ class Code:
     def when(self, condition: "Vector") -> Iterator[None]:
         """``if`` any lane is true."""
         k = next(self._numbers)
-        found = condition if condition.lanes == 1 else call("vector.reduce.or", condition, lanes=1)
+        found = condition.any()
         self._jump(f"br {found}, label %then{k}, label %done{k}", f"then{k}", 1)
         yield
         self._jump(f"br label %done{k}", f"done{k}", -1)
@@ -99,6 +104,12 @@ class Code:
 
 def _operator(floats: str, signed: str, unsigned: str = "", *, reflected: bool = False) -> Any:
     def operate(self: "Vector", other: Any) -> "Vector":
+        if (
+            type(other) is int
+            and (signed, other) in (("add", 0), ("mul", 1))
+            and self.dtype == INDEX
+        ):
+            return self  # Addresses are then easier to read.
         a, b = alike(self, other)[:: -1 if reflected else 1]
         instruction = {"f": floats, "i": signed}.get(a.dtype.kind, unsigned or signed)
         return a.code.value(
@@ -176,6 +187,9 @@ class Vector:
             self.dtype, len(order), f"shufflevector {self}, {other or self}, {mask}"
         )
 
+    def any(self) -> "Vector":
+        return self if self.lanes == 1 else call("vector.reduce.or", self, lanes=1)
+
     def folded(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> "Vector":
         """Combine the lanes, half with half."""
         if (half := self.lanes // 2) == 0:
@@ -202,9 +216,7 @@ def where(condition: Vector, x: Any, y: Any) -> Vector:
 
 def suffix(x: Vector) -> str:
     """As in ``v16f32``, which tells the versions of a function apart."""
-    scalar = (
-        "i1" if x.dtype == BOOL else f"{'f' if x.dtype.kind == 'f' else 'i'}{8 * x.dtype.itemsize}"
-    )
+    scalar = type_of(x.dtype, 1).replace("float", "f32").replace("double", "f64")
     return scalar if x.lanes == 1 else f"v{x.lanes}{scalar}"
 
 
@@ -228,8 +240,7 @@ def defined(body: Callable[..., Vector]) -> Callable[..., Vector]:
                 Vector(code, f"%{name}", x.dtype, x.lanes) for name in "xy"[: len(vectors)]
             ]
             code.write(f"ret {body(*parameters)}")
-            first = f"define internal {head}({', '.join(map(str, parameters))}) alwaysinline {{"
-            others[head] = "\n".join(["", first, *code.lines, "}"])
+            others[head] = code.text(f"internal {head}({', '.join(map(str, parameters))})", True)
         return x.code.value(x.dtype, x.lanes, f"call {head}({', '.join(map(str, vectors))})")
 
     return called

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from workbench.compiler.vectors import BOOL, Vector, call, defined, type_of, where
+from workbench.compiler.cpu.vectors import BOOL, Vector, call, defined, type_of, where
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
