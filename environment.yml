@@ -10,14 +10,16 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.3
   - lazy-loader>=0.4
+  - llvmlite>=0.45
   - matplotlib-base>=3.10
   - ml_dtypes>=0.5
-  - numba>=0.61
+  - numba>=0.62
   - numpy>=2.1
   - optree>=0.14
   - pandas>=2.2
   - panel>=1.9
   - panel-material-ui>=0.8
+  - platformdirs>=4
   - plotly>=6
   - psutil>=6
   - pyarrow>=19

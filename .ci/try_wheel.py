@@ -13,7 +13,7 @@ import workbench as wb
 
 package = Path(wb.__file__).parent
 assert package.is_relative_to(sys.prefix), package
-assert len(list(package.rglob("*.cu"))) == 3
+assert len(list(package.rglob("*.cu"))) == 1
 for name in wb.dashboards.__all__:
     getattr(wb.dashboards, name)()
 

@@ -6,6 +6,7 @@ neighbouring memory, and they fold their sums together at its end. ``prelude.cu`
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def _type(dtype: np.dtype) -> str:
     return _TYPES.get(dtype.name) or sign + _WHOLE_TYPES[dtype.itemsize]
 
 
-def _literal(x: np.generic) -> str:
+def _literal(x: Any) -> str:
     kind, bits = _type(x.dtype), x.view(f"u{x.dtype.itemsize}")
     if kind in ("Half", "BFloat"):
         return f"{kind}{{{bits}}}"

@@ -228,19 +228,22 @@ def _sum_like(out: Symbol, x: Array, like: Array) -> Value | None:
     return _reshape(out, converted(total, out.dtype))
 
 
+# For each group of ufuncs: the kinds of dtype that a kernel takes, and whether they jump.
+_UFUNCS: list[tuple[str, bool, list[Any]]] = [
+    ("fiu", False, [np.add, np.subtract, np.multiply, np.negative, np.maximum, np.minimum]),
+    ("f", False, [np.divide, np.absolute, np.sqrt, np.power, np.exp, np.expm1, np.log, np.log1p]),
+    ("f", False, [np.tanh, np.sin, np.cos, special.erf]),
+    ("f", True, [np.floor, np.ceil, np.rint]),
+    ("fiub", True, [np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal]),
+    ("iub", False, [np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert]),
+]
+_RESHAPES = shapes.reshape, shapes.ravel, shapes.reshape_like, shapes.expand_dims, shapes.squeeze
+_BROADCASTS = shapes.broadcast_like, shapes.broadcast_to, elementwise.stop_gradient, watched
+# They go by a primitive's value function, since a user's primitive may have any name.
 FORMS: dict[Any, Callable[..., Value | None]] = {
-    ufunc: partial(_entrywise, ufunc, kinds, jumps)
-    for kinds, jumps, ufuncs in [
-        ("fiu", False, [np.add, np.subtract, np.multiply, np.negative, np.maximum, np.minimum]),
-        ("f", False, [np.divide, np.absolute, np.sqrt, np.power, np.exp, np.expm1, np.log]),
-        ("f", False, [np.log1p, np.tanh, np.sin, np.cos, special.erf]),
-        ("f", True, [np.floor, np.ceil, np.rint]),
-        ("fiub", True, [np.less, np.less_equal, np.greater, np.greater_equal]),
-        ("fiub", True, [np.equal, np.not_equal]),
-        ("iub", False, [np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert]),
-    ]
-    for ufunc in ufuncs
-} | {
+    **{f: partial(_entrywise, f, kinds, jumps) for kinds, jumps, group in _UFUNCS for f in group},
+    **{primitive.value: _reshape for primitive in _RESHAPES},
+    **{primitive.value: _broadcast for primitive in _BROADCASTS},
     np.logical_and: partial(_logical, "bitwise_and"),
     np.logical_or: partial(_logical, "bitwise_or"),
     np.logical_xor: partial(_logical, "bitwise_xor"),
@@ -259,16 +262,9 @@ FORMS: dict[Any, Callable[..., Value | None]] = {
     reductions.share.value: _share,
     reductions.total.value: partial(_reduction, "sum"),
     reductions.smallest.value: partial(_reduction, "min"),
+    reductions.largest.value: partial(_reduction, "max"),
+    peak.value: partial(_reduction, "max"),
 }
-for _primitives, _form in [
-    ([reductions.largest, peak], partial(_reduction, "max")),
-    ([shapes.broadcast_like, shapes.broadcast_to, elementwise.stop_gradient, watched], _broadcast),
-    (
-        [shapes.reshape, shapes.ravel, shapes.reshape_like, shapes.expand_dims, shapes.squeeze],
-        _reshape,
-    ),
-]:
-    FORMS |= {primitive.value: _form for primitive in _primitives}
 
 # Other formulas, such as those of hypot and cosh, serve ONNX but overflow early or lose a sign.
 _EXACT = {

@@ -38,7 +38,7 @@ class Kernel:
         self._loops, self._ends, steps = (shape, split), ends, ordered(ends)
         self._results = [x for x in ends if x.op != "watch"]
         self.inputs = list(dict.fromkeys(x.detail[0] for x in steps if x.op == "load"))
-        self._nodes = list({x.node for x in steps if x.node})
+        self._nodes = list({x.node for x in steps if x.node and x.op != "number"})
 
     @property
     def ops(self) -> list[str]:

@@ -30,8 +30,8 @@ def lowered(
     """The program's outputs, and then a watch on each watched value. A kind is a shape and a dtype."""
     trace = Lowering()
     wires = {
-        id(symbol): Wire(trace, Value("input", (), *kind, position))
-        for position, (symbol, kind) in enumerate(zip(symbols, kinds, strict=True))
+        id(symbol): Wire(trace, Value("input", (), shape, dtype, position))
+        for position, (symbol, (shape, dtype)) in enumerate(zip(symbols, kinds, strict=True))
     }
     for node in program.nodes:
         if id(node.output) not in wires:

@@ -6,6 +6,7 @@ that needs the careful pass, spells the block out into ordinary steps.
 """
 
 import contextvars
+import itertools
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -101,7 +102,7 @@ class Derivative:
         def gradients() -> list[Array]:
             with Tape() as tape:
                 tape.snapshots = run.snapshots
-                inputs = [
+                inputs: list[Any] = [
                     TapeTracer(tape, x) if k in self.wanted else x for k, x in enumerate(symbols)
                 ]
                 results = self.replayed(inputs)
@@ -164,6 +165,6 @@ class Block:
                 inputs[k].slot = parent
             outputs = self.derivative.replayed(inputs)
             for k, slot in self.slots.items():
-                tape.slots = iter([slot])
+                tape.slots = itertools.count(slot)
                 watched(outputs[k])  # It only passes the gradient on.
         return tape.steps

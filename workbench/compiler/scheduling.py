@@ -155,7 +155,7 @@ class Group:
     def _computed(self, value: Value, axes: Axes) -> Value:
         if value.op == "view":
             return self._step(
-                *value.operands, tuple(k if k is None else axes[k] for k in value.detail)
+                value.operands[0], tuple(k if k is None else axes[k] for k in value.detail)
             )
         operands = tuple(self._step(x, aligned(x.shape, axes)) for x in value.operands)
         return replace(value, operands=operands)

@@ -8,6 +8,7 @@ from workbench.arrays.backends import Backend
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import widen
 from workbench.ops.boxcox import Settings, entrywise_op, from_log, operands_of, times
+from workbench.tracing.core import Primitive
 
 
 def inverse_box_cox(
@@ -78,7 +79,7 @@ def _inverse_slope(log: Array, lambda1: Array) -> Array:
 
 
 _op = partial(entrywise_op, first="values")
-_exprel = _op(
+_exprel: Primitive = _op(
     "exprel",
     lambda t, how, order: from_log(np.ones_like(t), t, order),
     [lambda g, out, t, how, order: g * _exprel(t, how=how, order=order + 1)],

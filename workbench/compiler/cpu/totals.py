@@ -45,8 +45,9 @@ class Total:
 
     def add(self, x: Vector, is_fresh: Vector | None) -> None:
         more = COMBINE[self.op](x, run := self._read(0))
-        is_masked = is_fresh is not None and self.op == "sum"
-        self.code.store(self.places[0], where(is_fresh, more, run) if is_masked else more)
+        if is_fresh is not None and self.op == "sum":
+            more = where(is_fresh, more, run)
+        self.code.store(self.places[0], more)
 
     def end_run(self) -> None:
         if self.has_runs:

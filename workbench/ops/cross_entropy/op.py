@@ -131,7 +131,7 @@ def _gradient_formula(logits: Array, labels: Array, g: Array, how: Settings) -> 
     return move(slopes.astype(z.dtype, copy=False), -1, how.axis)
 
 
-def _along_classes(formula: Callable[..., Array]) -> Callable[..., Array]:
+def _along_classes(formula: Any) -> Callable[..., Array]:
     def along(*operands: Array, how: Settings) -> Array:
         z, *others = classes_last(*operands, how=how)
         return move(formula(z, *others).astype(z.dtype, copy=False), -1, how.axis)
@@ -168,12 +168,12 @@ def _loss_and_rules(z: Array, y: Array, how: Settings) -> tuple[Array, Any]:
     else:
         losses, *ready = run_fused(_both, [z, y, weight], {"how": how})
 
-    def by_logits(g: Array, *values: Array, how: Settings) -> Array:
+    def by_logits(g: Array, out: Array, z: Array, y: Array, how: Settings) -> Array:
         if not isinstance(g, Tracer):
             guess.weight = g.flat[0] if 0 < g.min() == g.max() else None
             if ready and guess.weight == weight:
                 return ready.pop()
-        return _loss_logits(g, *values, how=how)
+        return _loss_logits(g, out, z, y, how)
 
     return losses, [by_logits, None if how.sparse else _loss_labels]
 
