@@ -30,9 +30,11 @@ def test_check_prints_a_row_for_each_op_and_fails_on_a_wrong_one(names, capsys, 
     monkeypatch.setattr("workbench.checks.survey.ALL_OPS", {name: ALL_OPS[name] for name in names})
     main(["check"])
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert {row[0] for row in rows} == set(names)
+    assert {(row[0], row[1]) for row in rows} == {
+        (name, backend) for name in names for backend in ("reference", "fused")
+    }
     assert {row[4] for row in rows} == {"right"}
-    broken = Op(lambda x: x * wb.stop_gradient(x), "", lambda rng: (np.ones(2),))
+    broken = Op(lambda x, backend: x * wb.stop_gradient(x), "", lambda rng: (np.ones(2),))
     monkeypatch.setattr("workbench.checks.survey.ALL_OPS", {"broken": broken})
     with pytest.raises(SystemExit, match=r"broken.*wrong"):
         main(["check"])

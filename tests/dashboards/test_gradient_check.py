@@ -4,6 +4,7 @@ import pytest
 
 import workbench as wb
 from tests.support.cases import further
+from workbench.compiler.running import Plan
 from workbench.optim.registry import ALL_OPS
 
 OTHER_OPS = [name for name in ALL_OPS if name != "softmax"]
@@ -21,6 +22,17 @@ def test_gradient_check_prints_what_it_checks(subject):
     view = wb.dashboards.GradientCheck(subject=subject, order=2, dtype="float32")
     assert view._result.check.verdict == "right"
     assert printed(view)["check"].max_error == view._result.check.max_error
+
+
+@pytest.mark.parametrize("backend", ["reference", "fused"])
+def test_an_optimizers_step_runs_on_the_chosen_backend(backend, monkeypatch):
+    runs, run = [], Plan.run
+    monkeypatch.setattr(Plan, "run", lambda *args: runs.append(1) or run(*args))
+    view = wb.dashboards.GradientCheck(subject="trace", backend=backend)
+    on_the_page = len(runs)
+    assert printed(view)["check"].verdict == view._result.check.verdict == "right"
+    assert bool(on_the_page) == (backend == "fused")
+    assert len(runs) == 2 * on_the_page
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from functools import partial
 from html import escape
 from typing import ClassVar
 
@@ -233,8 +232,13 @@ def _typed(v: Values) -> tuple[Report, str, str]:
 
 
 def _op(v: Values) -> tuple[Report, str, str]:
-    op = ALL_OPS[v.subject]
-    options = {"backend": precision.backend_of(v)} if op.fused else {}
+    op, backend = ALL_OPS[v.subject], precision.backend_of(v)
+    definition = (
+        op.source
+        or f"from functools import partial\n\nop = partial(wb.{v.subject}, backend={backend!r})"
+    )
+    if op.source and backend != "reference":
+        definition += f"\n\nop = wb.function(op, backend={backend!r})"
     args = [
         x if x.dtype.kind == "i" else np.where(abs(x) < 1e-3, x, x.round(2))
         for x in op.example(np.random.default_rng(0))
@@ -246,13 +250,12 @@ def _op(v: Values) -> tuple[Report, str, str]:
     ]
     source = "\n".join(
         [
-            op.source
-            or f"from functools import partial\n\nop = partial(wb.{v.subject}, **{options})",
+            definition,
             "",
             "args = [",
             *(f"    {line}," for line in lines),
             "]",
         ]
     )
-    report = wb.check_gradient(partial(op.function, **options), *placed, order=v.order)
+    report = wb.check_gradient(op.on(backend), *placed, order=v.order)
     return report, source, f"op, *args, order={v.order}"
