@@ -1,10 +1,18 @@
 """The page /tracing draws the numbers that the public functions give."""
 
+import asyncio
+import threading
+from html import escape
+
 import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.dashboards.graphs import BY_NAME
+from tests.support.cases import further
+from workbench.dashboards.graphs import fusion
+from workbench.dashboards.graphs.examples import BY_NAME
+from workbench.dashboards.graphs.page import GRAPHS
+from workbench.functions.drawing import kernel_colour
 from workbench.plots.palette import BLUE, GREEN
 
 
@@ -41,7 +49,7 @@ def ops(view):
     return [[node.op for node in concrete.graph.nodes] for concrete in view._result.graphs.values()]
 
 
-@pytest.mark.parametrize("function", BY_NAME)
+@pytest.mark.parametrize("function", [*list(BY_NAME)[:5], *further(*list(BY_NAME)[5:])])
 def test_each_function_opens_from_a_link_from_the_menu_and_from_python(function):
     linked, chosen = wb.dashboards.Tracing(), wb.dashboards.Tracing(function="hinge", shape2="")
     linked._open_link({"function": function})
@@ -134,3 +142,80 @@ def test_names_are_part_of_the_signature():
 def test_the_footnote_gives_the_colours_of_the_two_inputs_and_the_output():
     picture = wb.dashboards.Tracing()._pictures["Function"].object
     assert picture.count(BLUE) == 2 * picture.count(GREEN) > 0
+
+
+def places(view):
+    table = view._table(view._result)
+    return list(zip(table["op"], table["where"], strict=True))
+
+
+def test_a_gradient_is_one_kernel_that_needs_little_memory_but_for_its_output(capsys):
+    view = preset("A gradient is one kernel")
+    assert {where for _, where in places(view)} == {"kernel 1", "simplified away"}
+    gone = [where for _, where in places(view)].count("simplified away")
+    assert view._kernels.picture.object.count("stroke-dasharray") == gone
+    assert f"one kernel, with none left to NumPy and {gone} simplified" in view._result.notice
+
+    shown = fusion._measured(view._result.script)
+    printed(view)
+    again = eval(capsys.readouterr().out.splitlines()[0])
+    output = 4096 * 256 * 4 / 1e6
+    assert output < shown["fused"][1] < 1.1 * output < shown["reference"][1] / 3
+    for backend, (_, megabytes) in shown.items():
+        assert f"{megabytes:.3g} MB" in view._kernels.gain.object
+        assert again[backend][1] == pytest.approx(megabytes, rel=0.02)
+
+
+def test_a_matrix_product_splits_kernels_and_each_has_its_colour_and_its_source():
+    view = preset("A matrix product splits kernels")
+    assert {("sqrt", "kernel 1"), ("matmul", "NumPy"), ("exp", "kernel 2")} <= set(places(view))
+    boxes = view._kernels.picture.object.split("<rect")
+    for op, k in (("sqrt", 1), ("exp", 2)):
+        (box,) = (box for box in boxes if f">{op}<" in box)
+        assert f'stroke="{kernel_colour(k)}"' in box
+    for device, start in (("cuda", 'extern "C"'), ("cpu", "define")):
+        view.device = device
+        folds = view._kernels.sources.object.split("<pre>")[1:]
+        for fold, kernel in zip(folds, view._result.concrete.kernels, strict=True):
+            assert fold.startswith(escape(start))
+            assert set(escape(kernel.source(device)).splitlines()) <= set(fold.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("function", "graph"), further(*((name, graph) for name in BY_NAME for graph in GRAPHS))
+)
+def test_every_graph_prints_the_kernels_that_it_shows(function, graph, capsys):
+    view = wb.dashboards.Tracing(view="kernels", function=function, graph=graph)
+    assert printed(view)["check"].verdict == view._result.check.verdict == "right"
+    out = capsys.readouterr().out
+    assert all(kernel.source("cuda") in out for kernel in view._result.concrete.kernels)
+    assert "times as fast" in view._kernels.gain.object
+
+
+def test_no_control_waits_for_the_gain_and_an_older_gain_is_never_shown(monkeypatch):
+    started, may_end = threading.Semaphore(0), threading.Semaphore(0)
+
+    def measured(script):
+        started.release()
+        assert may_end.acquire(timeout=60)
+        return {"reference": (7 if "wb.grad" in script else 2, 1), "fused": (1, 1)}
+
+    async def until(condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.01)
+
+    async def visit():
+        view = wb.dashboards.Tracing(view="kernels")
+        tab = view._kernels
+        await until(lambda: started.acquire(blocking=False))
+        view.graph = "gradient"
+        await until(lambda: "wb.grad" in tab.formula.object)
+        may_end.release()
+        await until(lambda: started.acquire(blocking=False))
+        assert "Measuring" in tab.gain.object
+        may_end.release()
+        await until(lambda: "7.0 times as fast" in tab.gain.object)
+
+    monkeypatch.setattr(fusion, "_measured", measured)
+    asyncio.run(visit())

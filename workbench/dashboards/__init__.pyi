@@ -2,5 +2,5 @@ from .boxcox.page import BoxCox as BoxCox
 from .crossentropy import CrossEntropy as CrossEntropy
 from .descent.page import Optimizers as Optimizers
 from .gradientcheck import GradientCheck as GradientCheck
-from .graphs import Tracing as Tracing
+from .graphs.page import Tracing as Tracing
 from .privacy.page import Privacy as Privacy

@@ -9,7 +9,7 @@ from workbench.dashboards.boxcox.page import BoxCox
 from workbench.dashboards.crossentropy import CrossEntropy
 from workbench.dashboards.descent.page import Optimizers
 from workbench.dashboards.gradientcheck import GradientCheck
-from workbench.dashboards.graphs import Tracing
+from workbench.dashboards.graphs.page import Tracing
 from workbench.dashboards.parts import shell
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.privacy.page import Privacy

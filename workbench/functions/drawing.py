@@ -7,11 +7,14 @@ from html import escape
 
 import numpy as np
 
+from workbench.compiler.running import Plan
 from workbench.tracing.graph import Graph
+from workbench.tracing.recording import Node
 
 MOST_NODES = 300
 ROW, HEIGHT, GAP = 52, 34, 14
-COLOURS = {"input": "#1a85c4", "output": "#009e73", "node": "#85898f"}
+COLOURS = {"input": "#1a85c4", "output": "#009e73", "node": "#85898f", "gone": "#85898f"}
+KERNEL_COLOURS = ("#e69f00", "#cc79a7", "#009e73", "#d55e00")
 
 
 @dataclass(eq=False)
@@ -22,6 +25,7 @@ class Box:
     parents: list["Box"] = field(default_factory=list)
     row: int = 0
     x: float = 0
+    kernels: Sequence[int] = ()
 
     @property
     def width(self) -> float:
@@ -29,14 +33,17 @@ class Box:
         return 16 + max(7.3 * len(self.title), 6.1 * len(self.detail)) if self.kind else -GAP / 2
 
 
-def svg(graph: Graph, names: Sequence[str]) -> str:
-    """The picture, in the page's own text colour. All names are escaped."""
+def svg(graph: Graph, names: Sequence[str], plan: Plan | None = None) -> str:
+    """The picture, in the page's own text colour. All names are escaped.
+
+    With the graph's plan, each node is coloured by where it runs, as `legend` tells.
+    """
     if len(graph.nodes) > MOST_NODES:
         return f"<p>{len(graph.nodes):,} nodes are too many to draw. See graph.nodes.</p>"
-    boxes = _boxes(graph, names)
+    boxes = _boxes(graph, names, plan)
     _place(boxes)
     left = min((box.x - box.width / 2 for box in boxes), default=0) - 4
-    width = max((box.x + box.width / 2 for box in boxes), default=0) + 4 - left
+    width = max((box.x + box.width / 2 for box in boxes), default=0) + 8 - left
     height = ROW * max((box.row for box in boxes), default=0) + HEIGHT + 8
     arrows = "".join(_arrow(parent, box) for box in boxes for parent in box.parents)
     return (
@@ -47,7 +54,35 @@ def svg(graph: Graph, names: Sequence[str]) -> str:
     )
 
 
-def _boxes(graph: Graph, names: Sequence[str]) -> list[Box]:
+def kernels_of(plan: Plan) -> dict[Node, list[int]]:
+    """The kernels that compute each node, from 1. NumPy's have none, and a node that is gone has no entry."""
+    found: dict[Node, list[int]] = {x.node: [] for x in plan.values if x.op == "call" and x.node}
+    for k, kernel in enumerate(plan.kernels, start=1):
+        for node in kernel._nodes:
+            found.setdefault(node, []).append(k)
+    return found
+
+
+def kernel_colour(k: int) -> str:
+    return KERNEL_COLOURS[(k - 1) % len(KERNEL_COLOURS)]
+
+
+def legend(plan: Plan) -> str:
+    keys = [
+        ("input", COLOURS["input"], "solid"),
+        *((f"kernel {k}", kernel_colour(k), "solid") for k in range(1, len(plan.kernels) + 1)),
+        ("left to NumPy", COLOURS["node"], "solid"),
+        ("simplified away", COLOURS["gone"], "dashed"),
+    ]
+    return " ".join(
+        f'<span style="display: inline-block; margin: 2px 0; padding: 0 6px; border-radius: 6px; '
+        f"font-size: 12px; border: 1px {line} {colour}; "
+        f'background: {colour}{"26" if line == "solid" else "00"}">{words}</span>'
+        for words, colour, line in keys
+    )
+
+
+def _boxes(graph: Graph, names: Sequence[str], plan: Plan | None) -> list[Box]:
     sources = [
         *zip(names, graph._inputs, strict=True),
         *(("variable", s) for _, s in graph._captures if id(s) in graph._quick.needed),
@@ -79,6 +114,11 @@ def _boxes(graph: Graph, names: Sequence[str]) -> list[Box]:
             [reaching(parent, row - 1) for parent in parents],
             row,
         )
+    if plan:
+        found = kernels_of(plan)
+        for node in graph.nodes:
+            box = boxes[id(node.output)]
+            box.kind, box.kernels = "node" if node in found else "gone", found.get(node, ())
     return [*boxes.values(), *bends]
 
 
@@ -106,10 +146,20 @@ def _arrow(start: Box, end: Box) -> str:
 
 
 def _label(box: Box) -> str:
-    colour, y = COLOURS[box.kind], box.row * ROW
+    colour = kernel_colour(box.kernels[0]) if box.kernels else COLOURS[box.kind]
+    y, right, is_gone = box.row * ROW, box.x + box.width / 2, box.kind == "gone"
+    fill = (
+        'fill="none" stroke-dasharray="4 3"' if is_gone else f'fill="{colour}" fill-opacity=".15"'
+    )
+    badges = "".join(
+        f'<g transform="translate({right - 15 * place:.0f} {y})"><circle r="7" '
+        f'fill="{kernel_colour(k)}"/><text y="3.5" font-size="10" fill="#000">{k}</text></g>'
+        for place, k in enumerate(reversed(box.kernels))
+    )
     return (
         f'<rect x="{box.x - box.width / 2:.0f}" y="{y}" width="{box.width:.0f}" height="{HEIGHT}" '
-        f'rx="6" fill="{colour}" fill-opacity=".15" stroke="{colour}"/><g fill="currentColor">'
+        f'rx="6" {fill} stroke="{colour}"/>{badges}'
+        f'<g fill="currentColor" opacity="{0.6 if is_gone else 1}">'
         f'<text x="{box.x:.0f}" y="{y + 15}" font-size="12">{escape(box.title)}</text><text '
         f'x="{box.x:.0f}" y="{y + 28}" font-size="10" opacity=".7">{escape(box.detail)}</text></g>'
     )

@@ -1,8 +1,6 @@
-"""/tracing: what a function's graph looks like, what its inputs are called, and why it retraces."""
+"""/tracing: what a function's graph looks like, why it retraces, and the kernels that it becomes."""
 
 import importlib.util
-import inspect
-import re
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,47 +13,18 @@ import panel as pn
 import param
 
 import workbench as wb
+from workbench.dashboards.graphs import fusion
+from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, derivative, source_of
 from workbench.dashboards.parts import charts, text
 from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
 from workbench.dashboards.parts.downloads import download
-from workbench.dashboards.parts.settings import Choice, Text
+from workbench.dashboards.parts.layout import Shelf
+from workbench.dashboards.parts.settings import Choice, Tabs, Text
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.drawing import svg
 
-GRAPHS = ("Function", "Gradient", "Second derivative")
+GRAPHS = {"function": "Function", "gradient": "Gradient", "second": "Second derivative"}
 DTYPES = {name: name for name in ("float32", "float64", "float16")}
-
-
-def neuron(w: Any, x: Any) -> Any:
-    return np.mean(np.tanh(x @ w))
-
-
-def classifier(logits: Any, labels: Any) -> Any:
-    return np.sum(wb.softmax_cross_entropy(logits, labels))
-
-
-def power(lambda1: Any, data: Any) -> Any:
-    return np.sum(wb.box_cox(data, lambda1))
-
-
-def distance(a: Any, b: Any) -> Any:
-    unused = np.exp(a)  # noqa: F841
-    return np.sum((a - b) ** 2)
-
-
-def hinge(score: Any, margin: Any) -> Any:
-    return np.sum(np.where(score < margin, (margin - score) ** 2, 0))
-
-
-# Each example, with shapes that fit it.
-EXAMPLES = {
-    neuron: ("3", "32, 3"),
-    classifier: ("32, 3", "32, 3"),
-    power: ("3", "32, 3"),
-    distance: ("3", "32, 3"),
-    hinge: ("3", "32, 3"),
-}
-BY_NAME = {f.__name__: f for f in EXAMPLES}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,19 +38,36 @@ class Tracing(Dashboard):
     """The graphs of an example ``function`` of two arguments, and of its derivatives in the first.
 
     The other settings are shape1, dtype1, name1, shape2, dtype2 and name2. A shape is text, such as
-    "None, 3", and an empty one is a scalar's.
+    "None, 3", and an empty one is a scalar's. The ``view`` "kernels" compiles one ``graph`` ("function",
+    "gradient" or "second") for large inputs, and shows its source for a ``device``, "cuda" or "cpu".
     """
 
     _route, _title = "tracing", "Tracing"
     _summary = (
-        "See a NumPy function become a graph, and its derivatives too. Learn which calls would "
-        "trace it again, and take it away as ONNX."
+        "See a NumPy function and its derivatives become graphs, and then fused kernels. Learn "
+        "which calls would trace it again, and take it away as ONNX."
     )
     _formula = (
         r"\bar{x} = \sum_{y \text{ that reads } x} \bar{y}\,\frac{\partial y}{\partial x}, \qquad "
         r"H v = \nabla\,(\nabla f \cdot v)"
     )
     _presets: ClassVar = {
+        "A gradient is one kernel": Preset(
+            "The gradient of a sum along a row is a broadcast along it. So layer norm's whole "
+            "gradient fits one kernel, which finishes each row while it is in the cache.",
+            view="kernels",
+            function="layer_norm",
+            graph="gradient",
+            shape1="8, 4",
+            shape2="4",
+        ),
+        "A matrix product splits kernels": Preset(
+            "NumPy's matrix product is hard to beat, so it stays a call. The work before it is one "
+            "kernel, and the work after it another.",
+            view="kernels",
+            function="dense_layer",
+            shape1="3, 2",
+        ),
         "Any batch size": Preset(
             "A size of None is left open, so the concrete function and its ONNX file take any "
             "batch, though wb.function itself still traces each exact shape. The gradient gains a "
@@ -115,6 +101,13 @@ class Tracing(Dashboard):
     shape2: Any = Text("32, 3", "Second argument: shape")
     dtype2 = Choice("dtype", DTYPES)
     name2 = Text("", "name (optional)")
+    view = Tabs("View", {"graphs": "Graphs", "kernels": "Kernels"})
+    graph = Choice("Graph", GRAPHS)
+    device = Choice("Source", fusion.LANGUAGES)
+
+    def _unused(self) -> set[str]:
+        of_specs = {"shape1", "dtype1", "name1", "shape2", "dtype2", "name2"}
+        return of_specs if self.view == "kernels" else {"graph", "device"}
 
     @param.depends("function", watch=True)
     def _offer_shapes(self) -> None:
@@ -122,22 +115,17 @@ class Tracing(Dashboard):
         self.param.update(shape1=shape1, shape2=shape2)
 
     @classmethod
-    def _compute(cls, values: Values) -> TracingResult:
+    def _compute(cls, values: Values) -> Result:
         v, f = values, BY_NAME[values.function]
+        if v.view == "kernels":
+            return fusion.compute(v)
         specs = [
             wb.TensorSpec(_shape("shape1", v.shape1), v.dtype1, v.name1.strip() or None),
             wb.TensorSpec(_shape("shape2", v.shape2), v.dtype2, v.name2.strip() or None),
         ]
-
-        def second(a: Any, b: Any) -> Any:
-            return wb.hvp(lambda a: f(a, b), a, np.ones_like(a))
-
-        second.__signature__ = inspect.signature(f)  # type: ignore[attr-defined]
-        traced, began = wb.function(f), time.perf_counter()
-        functions = traced, wb.function(wb.grad(f)), wb.function(second)
-        graphs = {
-            k: g.get_concrete_function(*specs) for k, g in zip(GRAPHS, functions, strict=True)
-        }
+        functions = {name: wb.function(derivative(f, key)) for key, name in GRAPHS.items()}
+        traced, began = functions["Function"], time.perf_counter()
+        graphs = {name: g.get_concrete_function(*specs) for name, g in functions.items()}
         seconds = time.perf_counter() - began
 
         rng, sizes = np.random.default_rng(0), _example_sizes(specs)
@@ -146,7 +134,7 @@ class Tracing(Dashboard):
         counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
         names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
         return TracingResult(
-            source=_source(f),
+            source=source_of(f),
             graphs=graphs,
             retraces={how: _why_it_traces(traced, call) for how, call in calls.items()},
             notice=(
@@ -167,7 +155,7 @@ class Tracing(Dashboard):
     def _build(self) -> pn.viewable.Viewable:
         self._source, self._log = text.pane(), text.pane()
         self._log.stylesheets = [text.STYLE, "td + td { white-space: normal; }"]
-        self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS}
+        self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS.values()}
         cells, self._files = [], []
         for (name, picture), width in zip(self._pictures.items(), (190, 280, 460), strict=True):
             cells.append(
@@ -177,11 +165,13 @@ class Tracing(Dashboard):
                 file = f"{name.lower().replace(' ', '-')}.onnx"
                 self._files.append(download(f"{name} as ONNX", file, partial(self._onnx, name)))
                 cell.append(self._files[-1])
-        return pn.Column(
+        self._graphs = pn.Column(
             charts.grid(self._source, self._log, narrowest=380),
             pn.FlexBox(*cells, gap="12px", sizing_mode="stretch_width"),
             sizing_mode="stretch_width",
         )
+        self._kernels, self._open = fusion.KernelsTab(), Shelf(self._graphs)
+        return self._open
 
     def _show(self, result: Result | None, problems: list[str]) -> None:
         super()._show(result, problems)
@@ -194,7 +184,9 @@ class Tracing(Dashboard):
         result: Any = self._result
         return result.graphs[name].to_onnx().SerializeToString()
 
-    def _table(self, result: TracingResult) -> pd.DataFrame:
+    def _table(self, result: TracingResult | fusion.KernelsResult) -> pd.DataFrame:
+        if isinstance(result, fusion.KernelsResult):
+            return fusion.table(result.concrete)
         rows = [
             (name, place, node.op, str(node.output))
             for name, concrete in result.graphs.items()
@@ -202,7 +194,11 @@ class Tracing(Dashboard):
         ]
         return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
 
-    def _draw(self, result: TracingResult) -> None:
+    def _draw(self, result: TracingResult | fusion.KernelsResult) -> None:
+        if isinstance(result, fusion.KernelsResult):
+            self._kernels.draw(result)
+            return self._open.bring_forward(self._kernels.view)
+        self._open.bring_forward(self._graphs)
         signature = repr(result.graphs["Function"]).rpartition(" → ")[0]
         source = f"{result.source}\n\n# Your call is traced as\n# {signature}"
         self._source.object = f"<h3>The code</h3><pre>{escape(source)}</pre>"
@@ -257,17 +253,13 @@ def _why_it_traces(traced: Any, specs: list[Any]) -> str:
     return "".join(traced.trace_log[count:])
 
 
-def _source(f: Any) -> str:
-    return re.sub(r": Any| -> Any|  # noqa.*", "", inspect.getsource(f)).strip()
-
-
 def _code(f: Any, specs: list[Any], calls: dict[str, Any], sizes: list[tuple[int, ...]]) -> str:
     name, lines = f.__name__, "\n".join(f"    {call}," for call in calls.values())
     return f"""import numpy as np
 import workbench as wb
 from workbench import TensorSpec
 
-{_source(f)}
+{source_of(f)}
 
 traced = wb.function({name})
 specs = {specs}
