@@ -96,3 +96,18 @@ def test_a_table_goes_in_and_comes_out_of_a_notebooks_dashboard(page, lab, tmp_p
     assert not any(socket.is_closed() for socket in opened)
     page.evaluate("jupyterapp.commands.execute('docmanager:save')")
     assert 5e6 < (tmp_path / "course" / "mine.ipynb").stat().st_size < 15e6
+
+
+@pytest.mark.exhaustive
+def test_the_gain_reaches_a_notebook_and_the_tabs_switch(page, lab, tmp_path):
+    run_cell(page, lab, tmp_path, 'wb.dashboards.Tracing(view="kernels", function="dense_layer")')
+    page.get_by_text("times as fast").wait_for()
+    page.locator("summary").first.click()
+    assert page.locator("details[open] summary").inner_text().startswith("Kernel 1")
+    press(page, "Graphs")
+    page.get_by_text("When it traces again").wait_for()
+    press(page, "Kernels")
+    page.locator(".setting-graph").get_by_role("combobox").click()
+    page.get_by_role("option", name="Gradient").click()
+    page.get_by_text("f = wb.grad(dense_layer)").first.wait_for()
+    page.get_by_text("times as fast").wait_for()

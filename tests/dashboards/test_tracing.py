@@ -206,8 +206,8 @@ def test_no_control_waits_for_the_gain_and_an_older_gain_is_never_shown(monkeypa
                 await asyncio.sleep(0.01)
 
     async def visit():
-        view = wb.dashboards.Tracing(view="kernels")
-        tab = view._kernels
+        view = wb.dashboards.Tracing()
+        tab, view.view = view._kernels, "kernels"
         await until(lambda: started.acquire(blocking=False))
         view.graph = "gradient"
         await until(lambda: "wb.grad" in tab.formula.object)

@@ -49,11 +49,12 @@ class KernelsResult(Result):
 
 @remember
 def _compiled(function: str, graph: str) -> tuple[ConcreteFunction, list[Any], Any]:
-    """The graph at its large shapes, and the check of its kernels at small ones."""
+    """The graph at its large shapes, and the check of the fused function at small ones."""
     f, rng = BY_NAME[function], np.random.default_rng(0)
-    fused = wb.function(derivative(f, graph), backend="fused")
     sizes = [tuple(map(int, typed.split(","))) for typed in EXAMPLES[f]]
-    check = wb.check_gradient(fused, *(rng.uniform(0.5, 1.5, shape) for shape in sizes), argnums=0)
+    point = [rng.uniform(0.5, 1.5, shape) for shape in sizes]
+    check = wb.check_gradient(wb.function(f, backend="fused"), *point, argnums=0)
+    fused = wb.function(derivative(f, graph), backend="fused")
     return fused.get_concrete_function(*map(wb.TensorSpec, LARGE[f])), sizes, check
 
 
@@ -107,7 +108,7 @@ for kernel in fused.get_concrete_function(*args).kernels:
 
 rng = np.random.default_rng(0)
 point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
-check = wb.check_gradient(fused, *point, argnums=0)
+check = wb.check_gradient(wb.function({name}, backend="fused"), *point, argnums=0)
 print(check)""",
     )
 
@@ -127,14 +128,16 @@ class KernelsTab:
         self.view = pn.Column(*rows, sizing_mode="stretch_width")
         self._background, self._script = Background(lambda busy: None), ""
 
-    def draw(self, result: KernelsResult) -> None:
+    def draw(self, result: KernelsResult, *, wait: bool) -> None:
         concrete, plan = result.concrete, plan_of(result.concrete)
         picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs], plan)
         self.formula.object = f"<h3>The code</h3><pre>{escape(result.source)}</pre>"
         self.picture.object = f'<h3>What fused</h3>{legend(plan)}<div class="tall">{picture}</div>'
         self.sources.object = _sources(plan.kernels, result.device)
-        if result.script != self._script:
-            self._script = result.script
+        is_new, self._script = result.script != self._script, result.script
+        if wait:
+            self._measure(result.script)()
+        elif is_new:
             self._show_gain(text.paragraph("Measuring…", "quiet"))
             self._background.cancel()
             self._background.submit(partial(self._measure, result.script))

@@ -130,6 +130,8 @@ class Tracing(Dashboard):
 
         rng, sizes = np.random.default_rng(0), _example_sizes(specs)
         calls = _next_calls(specs, sizes)
+        # At the largest sizes, a check of a matrix product would hold up a server.
+        sizes = [tuple(min(n, 8) for n in shape) for shape in sizes]
         point = [rng.uniform(0.5, 1.5, shape) for shape in sizes]
         counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
         names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
@@ -196,7 +198,9 @@ class Tracing(Dashboard):
 
     def _draw(self, result: TracingResult | fusion.KernelsResult) -> None:
         if isinstance(result, fusion.KernelsResult):
-            self._kernels.draw(result)
+            # A notebook's first result must be whole: an update may come before the browser listens.
+            is_served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
+            self._kernels.draw(result, wait=self._result is None and not is_served)
             return self._open.bring_forward(self._kernels.view)
         self._open.bring_forward(self._graphs)
         signature = repr(result.graphs["Function"]).rpartition(" → ")[0]
