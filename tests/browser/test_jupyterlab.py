@@ -108,6 +108,6 @@ def test_the_gain_reaches_a_notebook_and_the_tabs_switch(page, lab, tmp_path):
     page.get_by_text("When it traces again").wait_for()
     press(page, "Kernels")
     page.locator(".setting-graph").get_by_role("combobox").click()
-    page.get_by_role("option", name="Gradient").click()
+    page.locator("li").get_by_text("Gradient", exact=True).click()
     page.get_by_text("f = wb.grad(dense_layer)").first.wait_for()
     page.get_by_text("times as fast").wait_for()
