@@ -69,8 +69,10 @@ def adam_step(sizes: tuple[int, int, int], batch: int) -> Work:
             z = z - xp.amax(z, **formulas.ROWS)
             return (xp.log(xp.exp(z).sum(axis=-1)) - (z * labels).sum(axis=-1)).mean()
 
+        both = value_and_grad(library, loss, 0)
+
         def step(params: Any, mu: Any, nu: Any, count: Any, x: Any, labels: Any) -> Any:
-            value, gradients = value_and_grad(library, loss, 0)(params, x, labels)
+            value, gradients = both(params, x, labels)
             leaves = zip(params, gradients, mu, nu, strict=True)
             return value, [formulas.adam(xp, *leaf, count + 1) for leaf in leaves], count + 1
 

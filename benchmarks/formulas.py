@@ -87,4 +87,48 @@ def adam(xp: Any, w: Any, g: Any, mu: Any, nu: Any, count: Any) -> tuple[Any, ..
     return w - 1e-3 * step, mu, nu
 
 
-UNTUNED: dict[str, Formula] = {}
+# A language model chose these with no sight of the compiler, which is not tuned on them.
+
+
+def cosine_distance(xp: Any, a: Any, b: Any) -> Any:
+    """Between paired embeddings, one pair to a row."""
+    norm_a = xp.sqrt((a**2).sum(**ROWS))
+    norm_b = xp.sqrt((b**2).sum(**ROWS))
+    return 1 - (a * b).sum(**ROWS) / (norm_a * norm_b + 1e-8)
+
+
+def huber_loss(xp: Any, prediction: Any, target: Any) -> Any:
+    """Quadratic for errors below 1, and linear beyond."""
+    error = xp.abs(prediction - target)
+    return xp.where(error < 1, 0.5 * error**2, error - 0.5)
+
+
+def gaussian_kl(xp: Any, mu: Any, log_var: Any) -> Any:
+    """A variational autoencoder's regulariser: the divergence from a standard normal prior."""
+    return -0.5 * (1 + log_var - mu**2 - xp.exp(log_var)).sum(**ROWS)
+
+
+def dice_loss(xp: Any, logits: Any, labels: Any) -> Any:
+    """Segmentation's soft overlap, for each class (a column) over all the pixels (the rows)."""
+    p = 1 / (1 + xp.exp(-logits))
+    overlap = (p * labels).sum(axis=0)
+    return 1 - (2 * overlap + 1) / (p.sum(axis=0) + labels.sum(axis=0) + 1)
+
+
+def lstm_cell(xp: Any, i: Any, f: Any, g: Any, o: Any, cell: Any) -> Any:
+    """The next hidden state, from the four gates' pre-activations and the last cell state."""
+
+    def sigmoid(x: Any) -> Any:
+        return 1 / (1 + xp.exp(-x))
+
+    cell = sigmoid(f) * cell + sigmoid(i) * xp.tanh(g)
+    return sigmoid(o) * xp.tanh(cell)
+
+
+UNTUNED = {
+    "Cosine distance": Formula(cosine_distance, "tt"),
+    "Huber loss": Formula(huber_loss, "tt"),
+    "Gaussian KL": Formula(gaussian_kl, "tt"),
+    "Dice loss": Formula(dice_loss, "tl"),
+    "LSTM cell": Formula(lstm_cell, "ttttt"),
+}

@@ -1,17 +1,18 @@
 """exp, log and their kin for vectors, over the whole range of floats, and casts.
 
-The C library takes one number at a time. These are a few multiplications with no branch. A float is
+The C library takes one number at a time. These are a few multiplications. A float is
 already m·2ⁿ, so powers of two cost only bit operations, and what is left lies in a range so narrow
 that a short series is exact to the last bit. Only here may a·b + c be one instruction.
 """
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.special
+from numpy.polynomial import Chebyshev, Polynomial
 
 from workbench.compiler.cpu.vectors import BOOL, Vector, call, defined, type_of, where
 
@@ -30,8 +31,29 @@ def _series(x: Vector, coefficients: Sequence[float]) -> Vector:
     return total
 
 
+def _shortened(taylor: list[float], terms: int, low: float, high: float) -> list[float]:
+    """Fewer terms for the same error, which Chebyshev's series spreads and Taylor's piles at the ends."""
+    even = Polynomial(taylor).convert(domain=[low, high], kind=Chebyshev).truncate(terms)
+    return even.convert(kind=Polynomial).coef.tolist()
+
+
+def _unless(is_rare: Vector, rare: Callable[[], Vector], usual: Vector) -> Vector:
+    """Like `where`, but a vector with no rare lane skips that work."""
+    code, result = usual.code, usual.code.variable(usual.dtype, usual.lanes)
+    code.store(result, usual)
+    with code.when(is_rare):
+        code.store(result, where(is_rare, rare(), usual))
+    return code.load(result, usual.dtype, usual.lanes)
+
+
 def _by_dtype(x: Vector, single: Any, double: Any) -> Any:
     return single if x.dtype == SINGLE else double
+
+
+_EXP_SERIES = [
+    _shortened([1 / math.factorial(k) for k in range(2, 18)], n, -0.347, 0.347) for n in (5, 11)
+]
+_ATANH_SERIES = [_shortened([-2 / (2 * k + 3) for k in range(16)], n, 0, 0.0295) for n in (3, 7)]
 
 
 def _split(x: Vector) -> tuple[Vector, Vector]:
@@ -46,7 +68,7 @@ def _split(x: Vector) -> tuple[Vector, Vector]:
     high = _by_dtype(x, 355 / 512, 2977044471 / 2**32)
     n, low = shifted - rounder, math.log(2) - high + 2.3190468138462996e-17
     r = _fma(n, -low, _fma(n, -high, x))
-    rest = _series(r, [1 / math.factorial(k) for k in range(2, _by_dtype(x, 8, 14))])
+    rest = _series(r, _by_dtype(x, *_EXP_SERIES))
     return shifted.bits() - rounder.bits(), _fma(r * r, rest, r)
 
 
@@ -77,16 +99,21 @@ def expm1(x: Vector) -> Vector:
 def log(x: Vector) -> Vector:
     """x = (1 + f)·2ⁿ with √½ ≤ 1 + f < √2, and log(1 + f) = 2·atanh(s) with s = f/(2 + f)."""
     info = np.finfo(x.dtype)
-    is_subnormal = x < info.tiny
-    bits = where(is_subnormal, x * 2**info.nmant, x).bits()
-    n = (bits - x.code.constant(math.sqrt(0.5), x.dtype).bits()) >> info.nmant
-    f = (bits - (n << info.nmant)).bits() - 1
-    s = f / (2 + f)
-    rest = _series(s * s, [-2 / (2 * k + 3) for k in range(_by_dtype(x, 4, 10))])
-    whole = cast(where(is_subnormal, n - info.nmant, n), x.dtype)
-    # 2s = f − s·f, which keeps f itself as the leading term.
-    result = _fma(whole, math.log(2), _fma(-s, _fma(s * s, rest, f), f))
-    return where((x > 0) & (x < np.inf), result, where(x < 0, np.nan, where(x == 0, -np.inf, x)))
+
+    def of_normal(x: Vector, scaled_by: int) -> Vector:
+        n = (x.bits() - x.code.constant(math.sqrt(0.5), x.dtype).bits()) >> info.nmant
+        f = (x.bits() - (n << info.nmant)).bits() - 1
+        s = f / (2 + f)
+        rest = _series(s * s, _by_dtype(x, *_ATANH_SERIES))
+        # 2s = f − s·f, which keeps f itself as the leading term.
+        whole = cast(n - scaled_by if scaled_by else n, x.dtype)
+        return _fma(whole, math.log(2), _fma(-s, _fma(s * s, rest, f), f))
+
+    def of_others() -> Vector:
+        subnormal = of_normal(x * 2**info.nmant, info.nmant)
+        return where(x <= 0, where(x == 0, -np.inf, x * np.nan), where(x < 1, subnormal, x))
+
+    return _unless(~((x >= info.tiny) & (x < np.inf)), of_others, of_normal(x, 0))
 
 
 @defined
@@ -125,11 +152,9 @@ def _sine(x: Vector, name: str, shift: float) -> Vector:
     turns = (shifted - 1.5 * 2**52) - shift
     r = (wide - turns * high) - turns * (math.pi - high + 1.2246467991473532e-16)
     sine = r * _series(r * r, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
-    result = x.code.variable(x.dtype, x.lanes)
-    x.code.store(result, cast((sine.bits() ^ (shifted.bits() << 63)).bits(), SINGLE))
-    with x.code.when(is_far := abs(x) > 1e6):  # There these digits of π are too few.
-        x.code.store(result, where(is_far, call(name, x), x.code.load(result, x.dtype, x.lanes)))
-    return x.code.load(result, x.dtype, x.lanes)
+    signed = cast((sine.bits() ^ (shifted.bits() << 63)).bits(), SINGLE)
+    # Far out, these digits of π are too few.
+    return _unless(abs(x) > 1e6, lambda: call(name, x), signed)
 
 
 @defined

@@ -9,7 +9,7 @@ from workbench.compiler.staging import NARROW_UP_TO, Form, Walk
 from workbench.compiler.values import Value
 
 LINE = 64  # Bytes in a line of the cache.
-AHEAD = 2048  # Memory is asked for at least this many bytes before it is needed.
+AHEAD = 1024  # Memory is asked for at least this many bytes before it is needed.
 
 
 class Memory:

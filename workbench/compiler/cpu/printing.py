@@ -23,7 +23,6 @@ from workbench.compiler.staging import NARROW_UP_TO, Form, Stage
 from workbench.compiler.values import FUNCTIONS, REDUCTIONS, Value
 
 LARGE = 1 << 16  # Entries from which more code, for more speed, is worth the time to compile it.
-MOST = 4
 
 OPS: dict[str, Callable[..., Vector]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
@@ -42,12 +41,10 @@ def _lanes_for(form: Form, register_bytes: int) -> int:
     lanes = register_bytes // max([4, *(x.dtype.itemsize for x in varying)])
     # Several registers at once keep the processor busy while each waits for its last step.
     if form.rows * form.width >= LARGE:
-        most = MOST if sum(x.cost for x in varying) < 200 else 2
-        lanes *= (
-            most
-            if form.width == 1
-            else max(k for k in (1, 2, most) if k == 1 or form.width >= 8 * k * lanes)
-        )
+        counts = (1, 2, 4) if sum(x.cost for x in varying) < 200 else (1, 2)
+        # But a row's sum has to fold them all, which a short row does not repay.
+        turns = 8 if form.steps(*REDUCTIONS) or form.width % (counts[-1] * lanes) else 1
+        lanes *= max(k for k in counts if 1 in (k, form.width) or form.width >= turns * k * lanes)
     return min(
         lanes, 1 << (form.rows if form.width <= NARROW_UP_TO else form.width).bit_length() - 1
     )
