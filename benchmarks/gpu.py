@@ -23,7 +23,7 @@ def main() -> None:
         def ours(z: Any, y: Any) -> Any:
             return wb.grad(lambda z: wb.softmax_cross_entropy(z, y).sum())(z)
 
-        # The loss reads both arrays. The gradient reads them again, and writes one.
+        # On a GPU the loss reads both arrays. The gradient reads them again, and writes one.
         report("Cross entropy", ours, torch_cross_entropy, (z, y), passes=5)
     for width in (8, 1024):
         x = cupy.exp(rng.standard_normal((2**28 // width, width), dtype="float32"))
