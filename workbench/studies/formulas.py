@@ -1,7 +1,7 @@
 """Typed formulas in x and y. They are parsed against a short list, and never reach ``eval``."""
 
 import ast
-import re
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,31 +14,37 @@ OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
     ast.Pow: np.power, ast.USub: np.negative, ast.UAdd: np.positive,
 }  # fmt: skip
-FUNCTIONS = (
-    "exp",
-    "log",
-    "log1p",
-    "sqrt",
-    "sin",
-    "cos",
-    "tanh",
-    "abs",
-    "sign",
-    "maximum",
-    "minimum",
-)
+CONSTANTS = {"pi": np.pi, "e": np.e}
+# Each function as it is typed, and its name in NumPy.
+FUNCTIONS = {
+    name: name
+    for name in (
+        "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "sqrt", "cbrt", "hypot",
+        "sin", "cos", "tan", "sinh", "cosh", "tanh", "abs", "sign",
+    )
+} | {
+    "ln": "log", "pow": "power", "max": "maximum", "min": "minimum",
+    "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2",
+    "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
+}  # fmt: skip
+UFUNCS = {
+    spelling: getattr(np, name) for typed, name in FUNCTIONS.items() for spelling in (typed, name)
+}
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A function of x and y. ``code`` is the same as Python, with NumPy imported as np."""
+    """A function of x and y, or of x alone. ``code`` is the same as Python, with NumPy as np."""
 
     text: str
     code: str
     _tree: ast.expr = field(compare=False)
+    _name: str = field(compare=False)
 
-    def __call__(self, x: Array, y: Array) -> Array:
-        return _value(self._tree, {"x": x, "y": y, "pi": np.pi}) + np.zeros_like(x)
+    def __call__(self, x: Array, y: Array | None = None) -> Array:
+        if y is None and "y" in _names(self._tree):
+            raise ValueError(f"{self._name} may hold only x, but {self.text!r} holds y.")
+        return _value(self._tree, {"x": x, "y": y, **CONSTANTS}) + np.zeros_like(x)
 
 
 def parse(text: str, name: str) -> Formula:
@@ -46,6 +52,8 @@ def parse(text: str, name: str) -> Formula:
 
     >>> parse("x^2 + sin(y)", "f").code
     'x ** 2 + np.sin(y)'
+    >>> parse("ln(e^x)", "f")(2.0)
+    np.float64(2.0)
     """
     if len(text) > LONGEST:
         raise ValueError(f"{name} has {len(text):,} characters, and the limit is {LONGEST}.")
@@ -57,10 +65,26 @@ def parse(text: str, name: str) -> Formula:
         ) from None
     if (bad := _refused(tree, DEEPEST)) is not None:
         raise ValueError(
-            f"{name} cannot hold {bad}. Use x, y, pi, numbers, + - * / ^ and {', '.join(FUNCTIONS)}."
+            f"{name} cannot hold {bad}. Use x, y, pi, e, numbers, + - * / ^ and {', '.join(FUNCTIONS)}."
         )
-    code = re.sub(rf"\b({'|'.join(FUNCTIONS)}|pi)\b", r"np.\1", ast.unparse(tree))
-    return Formula(text, code, tree)
+    return Formula(text, _code(tree), tree, name)
+
+
+def _names(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _code(tree: ast.expr) -> str:
+    tree = copy.deepcopy(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id not in ("x", "y"):
+            node.id = f"np.{FUNCTIONS.get(node.id, node.id)}"
+        # np.abs(2) is one of NumPy's integers, which overflow and have no negative powers.
+        elif isinstance(node, ast.Call) and _names(node).isdisjoint("xy"):
+            for part in ast.walk(node):
+                if isinstance(part, ast.Constant) and isinstance(part.value, int):
+                    part.value = float(part.value)
+    return ast.unparse(tree)
 
 
 def _refused(node: ast.expr, depth: int) -> str | None:
@@ -69,7 +93,7 @@ def _refused(node: ast.expr, depth: int) -> str | None:
     match node:
         case _ if depth == 0:
             return f"more than {DEEPEST} levels"
-        case ast.Name("x" | "y" | "pi"):
+        case ast.Name("x" | "y" | "pi" | "e"):
             parts = []
         case ast.Constant(int() | float() as number) if abs(number) < 1e100:
             parts = []
@@ -77,7 +101,9 @@ def _refused(node: ast.expr, depth: int) -> str | None:
             parts = [inner]
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
             parts = [left, right]
-        case ast.Call(ast.Name(f), args, []) if f in FUNCTIONS and len(args) == getattr(np, f).nin:
+        case ast.Call(ast.Name(f), args, []) if f in UFUNCS:
+            if len(args) != (count := UFUNCS[f].nin):
+                return f"{ast.unparse(node)!r}, since {f} takes {'one number' if count == 1 else 'two'}"
             parts = args
         case _:
             return repr(ast.unparse(node))
@@ -93,5 +119,5 @@ def _value(node: Any, names: dict[str, Array]) -> Array:
         case ast.BinOp(left, op, right):
             return OPERATORS[type(op)](_value(left, names), _value(right, names))
         case ast.Call(ast.Name(f), args):
-            return getattr(np, f)(*(_value(part, names) for part in args))
+            return UFUNCS[f](*(_value(part, names) for part in args))
     return float(node.value)  # As a float, 9^9^9 is quickly infinite. As an integer it never ends.
