@@ -30,6 +30,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     lab.add_argument(
         "folder", nargs="?", type=Path, default="workbench-lessons", help="default %(default)s"
     )
+    lab.add_argument(
+        "--lessons",
+        type=Path,
+        metavar="FOLDER",
+        help="hand out the notebooks and data in this folder, in the place of the built-in lessons",
+    )
     lab.set_defaults(run=_lab)
     check = commands.add_parser("check", help="check every op's gradients on this computer")
     check.set_defaults(run=_check)
@@ -74,10 +80,14 @@ def _lab(options: argparse.Namespace) -> None:
 
     folder = options.folder.expanduser().resolve()
     try:
-        kept = hand_out(folder)
+        first, kept = hand_out(folder, options.lessons and options.lessons.expanduser().resolve())
+    except ValueError as error:
+        sys.exit(str(error))
     except OSError as error:
-        sys.exit(f"Cannot copy the lessons to {folder}: {error.strerror}. Name another folder.")
-    print(f"The lessons are in {folder}. Start with 00-tour.ipynb.", flush=True)
+        sys.exit(
+            f"Cannot copy the lessons to {folder}: {error}. Mend that, or name another folder."
+        )
+    print(f"The lessons are in {folder}. Start with {first}.", flush=True)
     if kept:
         print(f"Kept as they were: {', '.join(kept)}. Rename one to get a fresh copy.", flush=True)
     offline = [
