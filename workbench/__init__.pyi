@@ -5,6 +5,7 @@ from . import plots as plots
 from . import privacy as privacy
 from .checks.checker import assert_gradient as assert_gradient
 from .checks.checker import check_gradient as check_gradient
+from .checks.exercises import Exercise as Exercise
 from .functions.specs import TensorSpec as TensorSpec
 from .functions.traced import function as function
 from .functions.variables import Variable as Variable

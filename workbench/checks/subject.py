@@ -29,7 +29,7 @@ class Subject:
         owner = getattr(f, "__self__", f)
         module = owner if gradient is None else f
         is_module = isinstance(engine, Torch) and isinstance(module, engine.torch.nn.Module)
-        labels = _argument_names(f.forward if is_module and module is f else f, len(args))
+        labels = argument_names(f.forward if is_module and module is f else f, len(args))
         offered = range(len(args)) if argnums is None else None
         if argnums is None:
             argnums = [
@@ -137,7 +137,7 @@ def _is_ragged(x: Any) -> bool:
     return isinstance(x, tuple) and len({tuple(getattr(item, "shape", ())) for item in x}) > 1
 
 
-def _argument_names(f: Function, count: int) -> list[str]:
+def argument_names(f: Function, count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(f).parameters.values())
     except (TypeError, ValueError):  # Some built-in functions have no signature.
