@@ -4,6 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
+  - anywidget>=0.9.18
   - bokeh>=3.8
   - charset-normalizer>=3.4
   - contourpy>=1.3
@@ -18,9 +19,7 @@ dependencies:
   - optree>=0.14
   - pandas>=2.2
   - panel>=1.9
-  - panel-material-ui>=0.8
   - platformdirs>=4
-  - plotly>=6
   - psutil>=6
   - pyarrow>=19
   - scikit-learn>=1.6

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     serve = commands.add_parser("serve", help="serve the dashboards, to this computer or a class")
+    serve.add_argument("files", nargs="*", type=Path, help="Python files with pages of your own")
     serve.add_argument("--port", type=_port, default=5006, help="default 5006; 0 picks a free one")
     serve.add_argument(
         "--address",
@@ -20,6 +22,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         help="default 127.0.0.1, this computer alone; 0.0.0.0 lets in every network that it is on",
     )
     serve.add_argument("--password", type=_password, help="one password for all visitors")
+    serve.add_argument(
+        "--public-url",
+        type=_url,
+        metavar="URL",
+        help="what visitors open, behind a proxy or a tunnel",
+    )
+    serve.add_argument(
+        "--workers",
+        type=_workers,
+        metavar="N",
+        help="processes; default one for each core, up to 4",
+    )
     serve.add_argument("--no-browser", action="store_true", help="only print the address")
     serve.set_defaults(run=_serve)
     lab = commands.add_parser(
@@ -52,6 +66,21 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _workers(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 64:
+        raise argparse.ArgumentTypeError(f"Give a number from 1 to 64, not {text!r}.")
+    return int(text)
+
+
+def _url(text: str) -> str:
+    found = re.fullmatch(r"https?://[\w.-]+(?::(\d+))?(/[\w.~%/-]*)?", text)
+    if not found or int(found[1] or 0) > 65535:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not the site's address. Give one such as https://example.edu/class/"
+        )
+    return text
+
+
 def _password(text: str) -> str:
     if not text or text != text.strip():
         raise argparse.ArgumentTypeError("It is empty, or has a space at an end. Choose another.")
@@ -60,16 +89,19 @@ def _password(text: str) -> str:
 
 def _serve(options: argparse.Namespace) -> None:
     # Panel is slow to import, and --help need not wait.
-    from workbench.dashboards.server import CannotListenError, serve
+    from workbench.dashboards.serving.server import CannotServeError, serve
 
     try:
         serve(
+            options.files,
             address=options.address or "127.0.0.1",
             port=options.port,
             password=options.password,
+            public_url=options.public_url,
+            workers=options.workers,
             open_browser=not options.no_browser,
         )
-    except CannotListenError as error:
+    except CannotServeError as error:
         sys.exit(str(error))
 
 

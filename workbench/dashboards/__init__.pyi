@@ -3,4 +3,12 @@ from .crossentropy import CrossEntropy as CrossEntropy
 from .descent.page import Optimizers as Optimizers
 from .gradientcheck import GradientCheck as GradientCheck
 from .graphs.page import Tracing as Tracing
+from .parts.dashboard import Dashboard as Dashboard
+from .parts.drawing import Plots as Plots
+from .parts.functions import page as page
+from .parts.settings import Choice as Choice
+from .parts.settings import Formula as Formula
+from .parts.settings import Number as Number
+from .parts.settings import Slider as Slider
+from .parts.settings import Toggle as Toggle
 from .privacy.page import Privacy as Privacy

@@ -1,39 +1,27 @@
 """/cross-entropy: one row of logits, with its probabilities, gradient, Hessian and surroundings."""
 
-from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import panel as pn
-import xarray as xr
 from bokeh.models import FixedTicker, LinearColorMapper
 
 import workbench as wb
 from workbench.dashboards.parts import charts, precision, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
-from workbench.dashboards.parts.settings import Choice, Numbers, Slider, decades, evenly
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.fields import Numbers
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Slider, Values, decades
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.ops.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
 from workbench.studies.rounding import cross_entropy_errors
 
+_errors = cache(cross_entropy_errors)
 REACH = 6  # How far the surface extends from the logits, in units of the temperature.
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-
-
-@dataclass(frozen=True, kw_only=True)
-class CrossEntropyResult(Result):
-    values: Values
-    loss: float
-    logits: np.ndarray
-    labels: np.ndarray  # As typed.
-    smoothed: np.ndarray  # The y of the formula.
-    probabilities: np.ndarray
-    gradient: np.ndarray
-    hessian: np.ndarray
-    surface: xr.Dataset
-    errors: xr.Dataset
 
 
 class CrossEntropy(Dashboard):
@@ -54,7 +42,12 @@ class CrossEntropy(Dashboard):
             OPS["softmax_cross_entropy"].formula.replace(r"\nabla_z", r"T\,\nabla_z"),
         ]
     )
-    _presets: ClassVar = {
+    _sketch = f"""
+        <path d="M45 100V22M95 100V66M145 100V86M195 100V95" stroke="{BLUE}" stroke-width="34"
+              opacity=".7"/><g fill="{ORANGE}"><circle cx="45" cy="100" r="6"/>
+        <circle cx="95" cy="12" r="6"/><circle cx="145" cy="100" r="6"/>
+        <circle cx="195" cy="100" r="6"/></g>"""
+    presets: ClassVar = {
         "A loss that rounds to zero": Preset(
             "The textbook formula adds the losers' tiny sum to 1, and loses it. Keeping the 1 "
             "apart, with log1p, saves every digit.",
@@ -87,18 +80,19 @@ class CrossEntropy(Dashboard):
         ),
     }
 
-    logits = Numbers("2, 1, 0, -1", "Logits z (-inf masks a class)", infinite=True)
-    labels = Numbers("0, 1, 0, 0", "Labels")
-    temperature = Slider(1.0, "Temperature T", decades(-2, 2, (1, 1.5, 2, 3, 5, 7)))
-    label_smoothing = Slider(0.0, "Label smoothing a", evenly(0, 1, 0.05))
-    rule = Choice("Gradient rule", {"exact": "p·Σy − y (exact)", "normalized": "p − y (shortcut)"})
+    logits = Numbers("2, 1, 0, -1", label="Logits z (-inf masks a class)", infinite=True)
+    labels = Numbers("0, 1, 0, 0", label="Labels")
+    temperature = Slider(decades(-2, 2, (1, 1.5, 2, 3, 5, 7)), value=1, label="Temperature T")
+    label_smoothing = Slider(0, 1, step=0.05, label="Label smoothing a")
+    rule = Choice(
+        {"p·Σy − y (exact)": "exact", "p − y (shortcut)": "normalized"}, label="Gradient rule"
+    )
     dtype = precision.dtype_choice()
     backend = precision.backend_choice()
 
     @classmethod
     @np.errstate(over="ignore")
-    def _compute(cls, values: Values) -> CrossEntropyResult:
-        v = values
+    def compute(cls, v: Values) -> Result:
         z, y = (precision.place(Numbers.read(typed), v) for typed in (v.logits, v.labels))
         logits, labels = precision.fetch(z), precision.fetch(y)
         _check_row(logits, labels, v)
@@ -123,17 +117,21 @@ class CrossEntropy(Dashboard):
         smoothed = (1 - a) * labels + a * labels.sum() * even
         gradient = precision.fetch(wb.grad(loss)(z))
         spans = logits[:2, None] + np.array([-REACH, REACH]) * v.temperature
-        return CrossEntropyResult(
-            values=v,
-            loss=float(value),
-            logits=logits,
-            labels=labels,
-            smoothed=smoothed,
-            probabilities=precision.fetch(wb.softmax(z / v.temperature)),
-            gradient=gradient,
-            hessian=precision.fetch(wb.hessian(loss)(z)),
-            surface=wb.loss_surface(over_two, *spans, points=51),
-            errors=cross_entropy_errors(v.dtype),
+        p, hessian = (
+            precision.fetch(x) for x in (wb.softmax(z / v.temperature), wb.hessian(loss)(z))
+        )
+        surface = wb.loss_surface(over_two, *spans, points=51)
+        rows = {"logit z": logits, f"label y{', smoothed' if a else ''}": smoothed}
+        rows |= {"probability p": p, "gradient ∂loss/∂z": gradient}
+        lines = [[name, *map(_digits, row)] for name, row in rows.items()]
+        columns = {"logit": logits, "label": labels, "smoothed_label": smoothed, "probability": p}
+        columns |= {"gradient": gradient} | {f"hessian_{k}": x for k, x in enumerate(hessian.T)}
+        return Result(
+            body=[
+                Row.of(logits, smoothed, p, gradient, hessian, surface, v.dtype),
+                text.table(["class", *map(str, range(len(p)))], lines),
+            ],
+            table=partial(pd.DataFrame, columns),
             notice=_notice(float(value), scaled, smoothed, gradient, v),
             check=wb.check_gradient(loss, z),
             checked="The gradient in the logits",
@@ -145,20 +143,24 @@ class CrossEntropy(Dashboard):
             code=_code(v),
         )
 
-    def _build(self) -> pn.viewable.Viewable:
+
+class Row(Plots):
+    _layout = "three-two"
+
+    def __init__(self) -> None:
         self._classes = charts.source("classes", "k probability label gradient")
         self._cells = charts.source("hessian", "i j value")
         self._here, self._ticks = charts.source("logits", "x y"), FixedTicker()
-        chances = charts.chart("Probabilities and labels", "class", "p and y", height=250)
+        chances = charts.chart("Probabilities and labels", "class", "p and y", height=220)
         bars = chances.vbar("k", 0.7, "probability", color=BLUE, source=self._classes)
         dots = chances.scatter(
             "k", "label", size=13, color=ORANGE, line_color="white", source=self._classes
         )
         charts.add_legend(chances, {"p": bars, "y": dots})
-        slopes = charts.chart("Gradient", "class", "∂loss/∂z", height=250)
+        slopes = charts.chart("Gradient", "class", "∂loss/∂z", height=220)
         slopes.vbar("k", 0.7, "gradient", color=GREEN, source=self._classes)
 
-        hessian = charts.chart("Hessian (blue +, orange −)", "class", "class", height=250)
+        hessian = charts.chart("Hessian (blue +, orange −)", "class", "class", height=220)
         hessian.y_range.flipped, hessian.grid.visible = True, False
         fade = range(240, 0, -16)
         palette = [f"{ORANGE}{a:02x}" for a in fade] + [f"{BLUE}{a:02x}" for a in reversed(fade)]
@@ -169,55 +171,26 @@ class CrossEntropy(Dashboard):
         for axis in (chances.xaxis, slopes.xaxis, hessian.xaxis, hessian.yaxis):
             axis.ticker = self._ticks
 
-        self._surface = SurfacePlot("The loss over the first two logits", 300, arrows=12)
+        self._surface = SurfacePlot("The loss over the first two logits", 250, arrows=12)
         self._surface.plot.scatter(
             "x", "y", size=13, color=ORANGE, line_color="white", source=self._here
         )
-        self._lost = precision.ErrorPlot("lead of the right class over one rival", 300)
-        self._numbers = text.pane()
-        return pn.Column(
-            charts.grid(chances, slopes, hessian, narrowest=250),
-            self._numbers,
-            charts.grid(self._surface.plot, self._lost.plot, narrowest=340),
-            sizing_mode="stretch_width",
-        )
+        self._lost = precision.ErrorPlot("lead of the right class over one rival", 250)
+        self.view = chances, slopes, hessian, self._surface.plot, self._lost.plot
 
-    def _table(self, result: CrossEntropyResult) -> pd.DataFrame:
-        columns = {
-            "logit": result.logits,
-            "label": result.labels,
-            "smoothed_label": result.smoothed,
-            "probability": result.probabilities,
-        }
-        hessian = {f"hessian_{k}": column for k, column in enumerate(result.hessian.T)}
-        return pd.DataFrame(columns | {"gradient": result.gradient} | hessian)
-
-    def _draw(self, result: CrossEntropyResult) -> None:
-        k = np.arange(len(result.logits))
+    def draw(
+        self, z: Any, y: Any, p: Any, gradient: Any, hessian: Any, surface: Any, dtype: str
+    ) -> None:
+        k = np.arange(len(z))
         self._ticks.ticks = k.tolist()
-        charts.fill(
-            self._classes,
-            k=k,
-            probability=result.probabilities,
-            label=result.smoothed,
-            gradient=result.gradient,
-        )
-        rows = {
-            "logit z": result.logits,
-            "label y, smoothed" if result.values.label_smoothing else "label y": result.smoothed,
-            "probability p": result.probabilities,
-            "gradient ∂loss/∂z": result.gradient,
-        }
-        self._numbers.object = text.table(
-            ["class", *map(str, k)], [[name, *map(_digits, row)] for name, row in rows.items()]
-        )
-        i, j = np.indices(result.hessian.shape).reshape(2, -1)
-        charts.fill(self._cells, i=i, j=j, value=result.hessian.ravel())
-        largest = float(np.clip(np.abs(np.nan_to_num(result.hessian)).max(), 1e-37, 1e37))
+        charts.fill(self._classes, k=k, probability=p, label=y, gradient=gradient)
+        i, j = np.indices(hessian.shape).reshape(2, -1)
+        charts.fill(self._cells, i=i, j=j, value=hessian.ravel())
+        largest = float(np.clip(np.abs(np.nan_to_num(hessian)).max(), 1e-37, 1e37))
         self._colours.update(low=-largest, high=largest)
-        self._surface.draw(result.surface, ("z₀", "z₁"))
-        charts.fill(self._here, x=result.logits[0], y=result.logits[1])
-        self._lost.draw(result.errors, result.values.dtype)
+        self._surface.draw(surface, ("z₀", "z₁"))
+        charts.fill(self._here, x=z[0], y=z[1])
+        self._lost.draw(_errors(dtype), dtype)
 
 
 def _check_row(logits: np.ndarray, labels: np.ndarray, v: Values) -> None:

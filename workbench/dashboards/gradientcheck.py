@@ -1,33 +1,28 @@
 """/gradient-check: a verdict on a planted bug, an op or a typed gradient, with the evidence for it."""
 
 import time
-from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-import panel as pn
 from bokeh.models import FixedTicker
 
 import workbench as wb
 from workbench.checks import planted
 from workbench.checks.report import Report
 from workbench.dashboards.parts import charts, precision, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
-from workbench.dashboards.parts.settings import Choice, Slider, Text, evenly
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Formula, Slider, Values
 from workbench.optim.registry import ALL_OPS
-from workbench.plots.palette import BLUE, GREEN, GREY, RED
-from workbench.studies.formulas import parse
+from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
 
 TYPED = "typed"
 # Where a gap of zero is drawn.
 FLOOR = 1e-17
-
-
-@dataclass(frozen=True, kw_only=True)
-class GradientCheckResult(Result):
-    source: str
 
 
 class GradientCheck(Dashboard):
@@ -47,7 +42,11 @@ class GradientCheck(Dashboard):
         r" + \underbrace{O(\epsilon\,f / h)}_{\text{rounding}}"
     )
     _with_f: ClassVar = {"subject": TYPED}
-    _presets: ClassVar = {
+    _sketch = f"""
+        <path d="M20 20H220" stroke="{ORANGE}" stroke-dasharray="6 5"/>
+        <path d="M20 40L38 58L52 52L70 76L86 72L104 98L220 30" stroke="{GREEN}" stroke-width="3"
+              stroke-linejoin="round"/><circle cx="104" cy="98" r="6" fill="{BLUE}"/>"""
+    presets: ClassVar = {
         "No step is right for all": Preset(
             "The gradient is right, yet the gap depends on the step: curvature spoils large steps, "
             "and rounding spoils small ones. The checker looks at the bottom of the V.",
@@ -79,52 +78,50 @@ class GradientCheck(Dashboard):
     }  # fmt: skip
 
     subject = Choice(
-        "Subject",
-        {name: f"network, {name}" for name in planted.BUGS}
-        | {TYPED: "your own formula"}
+        {f"network, {name}": name for name in planted.BUGS}
+        | {"your own formula": TYPED}
         | {name: name for name in ALL_OPS},
+        label="Subject",
     )
-    f = Text("exp(x) * sin(3*y)", "f(x, y)")
-    dx = Text("exp(x) * sin(3*y)", "∂f/∂x")
-    dy = Text("3 * exp(x) * cos(3*y)", "∂f/∂y")
-    x = Slider(0.5, "At x", evenly(-3, 3, 0.1))
-    y = Slider(1.0, "At y", evenly(-3, 3, 0.1))
-    order = Slider(1, "Order", (1, 2))
+    f = Formula("exp(x) * sin(3*y)", label="f(x, y)")
+    dx = Formula("exp(x) * sin(3*y)", label="∂f/∂x")
+    dy = Formula("3 * exp(x) * cos(3*y)", label="∂f/∂y")
+    x = Slider(-3, 3, value=0.5, step=0.1, label="At x")
+    y = Slider(-3, 3, value=1, step=0.1, label="At y")
+    order = Slider(1, 2, label="Order")
     backend = precision.backend_choice()
     dtype = precision.dtype_choice()
 
-    def _unused(self) -> set[str]:
+    def _unused(self, v: Values) -> set[str]:
         typed, of_ops = {"f", "dx", "dy", "x", "y"}, {"order", "backend"}
-        return (
-            of_ops
-            if self.subject == TYPED
-            else typed
-            if self.subject in ALL_OPS
-            else typed | of_ops
-        )
+        return of_ops if v.subject == TYPED else typed if v.subject in ALL_OPS else typed | of_ops
 
     @classmethod
-    def _compute(cls, values: Values) -> GradientCheckResult:
-        v, began = values, time.perf_counter()
+    def compute(cls, v: Values) -> Result:
+        began = time.perf_counter()
         run = _typed if v.subject == TYPED else _op if v.subject in ALL_OPS else _network
         report, source, call = run(v)
         seconds = time.perf_counter() - began
         head = precision.imports(v if v.subject in ALL_OPS else Values(**vars(v) | {"backend": ""}))
-        return GradientCheckResult(
-            source=source,
+        return Result(
+            body=[
+                Evidence.of(report),
+                text.columns(
+                    f"<h3>The code under check</h3><pre>{escape(source)}</pre>",
+                    f'<h3>Array by array</h3><div class="wide">{report._table()}</div>',
+                ),
+            ],
+            table=partial(_table, report),
             notice=report.diagnosis,
             check=report,
-            checked="The gradient",
             ran=f"Comparing {len(report.entries)} derivatives took {1000 * seconds:.0f} ms.",
             footnote="A gap above its grey mark is more than rounding and curvature can explain.",
             code=f"{head}\n\n{source}\n\ncheck = wb.check_gradient({call})\nprint(check)",
         )
 
-    def _verdict_line(self, result: Result) -> str:
-        # The diagnosis is the notice.
-        return text.verdict_line(result.check.verdict, result.ran)
 
-    def _build(self) -> pn.viewable.Viewable:
+class Evidence(Plots):
+    def __init__(self) -> None:
         self._points = {
             name: charts.source(name, "k analytic numeric gap tolerance")
             for name in ("good", "bad")
@@ -166,23 +163,10 @@ class GradientCheck(Dashboard):
         )
         steps.line("step", "gap", color=GREEN, width=2, source=self._curve)
         steps.scatter("step", "gap", color=GREEN, size=6, source=self._curve)
-        self._source, self._arrays = text.pane(), text.pane()
-        return pn.Column(
-            charts.grid(against, steps, where),
-            charts.grid(self._source, self._arrays, narrowest=440),
-            sizing_mode="stretch_width",
-        )
+        self.view = against, steps, where
 
-    def _table(self, result: GradientCheckResult) -> pd.DataFrame:
-        facts = ["analytic", "numeric", "error", "tolerance", "verdict"]
-        rows = [
-            [str(entry), *(getattr(entry, name) for name in facts)]
-            for entry in result.check.entries
-        ]
-        return pd.DataFrame(rows, columns=["entry", *facts])
-
-    def _draw(self, result: GradientCheckResult) -> None:
-        report, entries = result.check, result.check.entries
+    def draw(self, report: Report) -> None:
+        entries = report.entries
         table = np.array([(e.analytic, e.numeric, e.error, e.tolerance) for e in entries]).reshape(
             -1, 4
         )
@@ -210,8 +194,12 @@ class GradientCheck(Dashboard):
         self._steps.title.text = (
             f"Gap by step size, at {worst}" if worst else "Nothing was compared"
         )
-        self._source.object = f"<h3>The code under check</h3><pre>{escape(result.source)}</pre>"
-        self._arrays.object = f"<h3>Array by array</h3>{report._table()}"
+
+
+def _table(report: Report) -> pd.DataFrame:
+    facts = ["analytic", "numeric", "error", "tolerance", "verdict"]
+    rows = [[str(entry), *(getattr(entry, name) for name in facts)] for entry in report.entries]
+    return pd.DataFrame(rows, columns=["entry", *facts])
 
 
 def _network(v: Values) -> tuple[Report, str, str]:
@@ -222,7 +210,7 @@ def _network(v: Values) -> tuple[Report, str, str]:
 
 
 def _typed(v: Values) -> tuple[Report, str, str]:
-    f, dx, dy = (parse(getattr(v, name), name) for name in ("f", "dx", "dy"))
+    f, dx, dy = v.f, v.dx, v.dy
     source = (
         f"def f(x, y):\n    return {f.code}\n\ndef gradient(x, y):\n    return {dx.code}, {dy.code}"
     )

@@ -10,8 +10,9 @@ from scipy import special
 
 import workbench as wb
 from workbench.dashboards.parts.downloads import guard_note
+from workbench.dashboards.parts.fields import split_names
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import decades, evenly, split_names
+from workbench.dashboards.parts.settings import decades, evenly
 from workbench.data.tables import beside
 from workbench.ops.boxcox import FLOOR
 from workbench.studies.likelihood import BoxCoxFit, check_column
@@ -74,10 +75,21 @@ def built_in(name: str) -> Any:
 
 def table_of(data: str | pd.DataFrame) -> pd.DataFrame:
     """The table, with text for names."""
-    frame = (built_in(data).frame if isinstance(data, str) else data).rename(columns=str)
-    if frame.columns.has_duplicates:
+    return (built_in(data).frame if isinstance(data, str) else data).rename(columns=str)
+
+
+@remember
+def kinds_of(data: str | pd.DataFrame) -> dict[str, str]:
+    """NumPy's letter for each column."""
+    frame = table_of(data)
+    kinds = {name: dtype.kind for name, dtype in frame.dtypes.items()}
+    if len(kinds) < frame.shape[1]:
         raise ValueError("data has two columns of one name. Rename one.")
-    return frame
+    if not set(kinds.values()) & set("iuf"):
+        raise ValueError(
+            "The table has no column of numbers. Check how it is read, or convert one."
+        )
+    return kinds
 
 
 @remember

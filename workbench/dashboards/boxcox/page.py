@@ -1,12 +1,11 @@
 """/box-cox: sweep λ over a skewed column, and watch the distribution and the likelihood answer."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import panel as pn
-import panel_material_ui as mui
-import param
 
 import workbench as wb
 from workbench.arrays.dtypes import widen
@@ -17,28 +16,37 @@ from workbench.dashboards.boxcox.column import (
     SHIFTS,
     Shape,
     guarded_cells,
+    kinds_of,
     study,
     table_of,
 )
-from workbench.dashboards.boxcox.plots import BoxCoxResult, Plots
-from workbench.dashboards.parts import precision, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Values
-from workbench.dashboards.parts.layout import Shelf
-from workbench.dashboards.parts.memory import forget
-from workbench.dashboards.parts.settings import (
-    BUTTON,
-    Choice,
-    Columns,
-    Slider,
+from workbench.dashboards.boxcox.plots import Transformed
+from workbench.dashboards.parts import precision, text, uploads
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.fields import (
+    Column,
+    Several,
+    Source,
     Tabs,
+    split_names,
 )
-from workbench.dashboards.parts.uploads import TableUpload
+from workbench.dashboards.parts.memory import forget, remember
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Slider, Values
+from workbench.dashboards.parts.uploads import Unready, Upload
 from workbench.data.nonfeatures import is_identifier
 from workbench.data.tables import beside
 from workbench.ops.registry import OPS
-from workbench.studies.rounding import box_cox_errors
+from workbench.plots.palette import BLUE, ORANGE
 
 FIRST_COLUMN = {"cancer": "area error", "engel": "income", "health": "visits", "wine": "malic_acid"}
+
+
+def _columns(v: Values, kinds: str = "") -> list[str]:
+    """With no table, the present names stand, for the next table that has them."""
+    if isinstance(v.data, Unready):
+        return [v.column] if kinds else split_names(v.design)
+    return [name for name, kind in kinds_of(v.data).items() if not kinds or kind in kinds]
 
 
 class BoxCox(Dashboard):
@@ -53,9 +61,12 @@ class BoxCox(Dashboard):
         "Sweep λ until a skewed column turns symmetric. Follow the likelihood to its peak, with "
         "derivatives that stay exact through λ = 0."
     )
-    _formula, _table_label = OPS["box_cox"].formula, "Transformed table as CSV"
+    _formula = OPS["box_cox"].formula
 
-    _presets: ClassVar = {
+    _sketch = f"""
+        <path d="M10 100C16 100 18 12 30 12C48 12 44 98 150 100Z" fill="{ORANGE}" opacity=".55"/>
+        <path d="M90 100C135 100 135 30 160 30S185 100 230 100Z" fill="{BLUE}" opacity=".6"/>"""
+    presets: ClassVar = {
         "The best power": Preset(
             "At the likelihood's peak the long tail is gone, and the Q-Q plot is nearly straight.",
             lambda1=-0.45,
@@ -82,46 +93,73 @@ class BoxCox(Dashboard):
         ),
     }
 
-    data = Choice(
-        "Data",
+    upload = Upload()
+    data = Source(
         {
-            "cancer": "breast cancer",
-            "engel": "Engel's budgets",
-            "health": "RAND health",
+            "breast cancer": "cancer",
+            "Engel's budgets": "engel",
+            "RAND health": "health",
             "wine": "wine",
         },
-        own=pd.DataFrame,
+        own=(pd.DataFrame, Unready),
+        label="Data",
     )
-    column: Any = Choice("Column", {FIRST_COLUMN["cancer"]: FIRST_COLUMN["cancer"]})
-    lambda1 = Slider(0.0, "Power λ₁", LAMBDAS)
-    lambda2 = Slider(0.0, "Shift λ₂", SHIFTS)
-    design: Any = Columns("Design: what explains it")
-    codes = Choice(
-        f"Whole numbers with up to {FEW} values are", {k: k for k in ("categories", "numbers")}
-    )
+    column = Column(partial(_columns, kinds="iuf"), value=FIRST_COLUMN["cancer"], label="Column")
+    lambda1 = Slider(LAMBDAS, value=0, label="Power λ₁")
+    lambda2 = Slider(SHIFTS, label="Shift λ₂")
+    design = Several(_columns, value="", label="Design: what explains it")
+    codes = Choice(["categories", "numbers"], label=f"Whole numbers with up to {FEW} values are")
     dtype = precision.dtype_choice()
     backend = precision.backend_choice()
-    view = Tabs("View", {"plots": "Plots", "table": "Table"})
-
-    @param.depends("data", watch=True, on_init=True)
-    def _offer_columns(self) -> None:
-        forget(self.data)
-        frame = table_of(self.data)
-        numbers = _numbers(frame)
-        self.param["column"].options = {name: name for name in numbers}
-        self.param["design"].options = list(frame.columns)
-        self._preview_due, self.design = True, ""
-        if isinstance(self.data, str):
-            self.column = FIRST_COLUMN[self.data]
-        else:
-            self.column = next((n for n in numbers if not is_identifier(n, frame[n])), numbers[0])
-
-    def _unused(self) -> set[str]:
-        return set() if self.design else {"codes"}
+    view = Tabs({"Plots": "plots", "Table": "table"})
 
     @classmethod
-    def _compute(cls, values: Values) -> BoxCoxResult:
-        v = values
+    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
+        if name == "upload":
+            if isinstance(table := v.upload.table, Unready):
+                return {"data": table, "view": "table"}
+            try:
+                kinds = kinds_of(table)
+            except ValueError as error:
+                return {"data": Unready(str(error)), "view": "table"}
+            # A choice of columns holds for as long as the table has them.
+            kept = {"column": v.column} if kinds.get(v.column, "O") in "iuf" else {}
+            design = [name for name in split_names(v.design) if name in kinds]
+            return {"data": table, "design": design, "view": "table"} | kept
+        if name != "data" or isinstance(v.data, Unready):
+            return {}
+        if isinstance(v.data, str):
+            return {"column": FIRST_COLUMN[v.data], "design": ""}
+        forget(v.data)
+        frame, numbers = table_of(v.data), _columns(v, "iuf")
+        column = next((n for n in numbers if not is_identifier(n, frame[n])), numbers[0])
+        return {"column": column, "design": ""}
+
+    def _unused(self, v: Values) -> set[str]:
+        if isinstance(v.data, Unready):
+            return {"column", "design", "codes"}
+        return set() if v.design else {"codes"}
+
+    def _buttons(self) -> Mapping[str, str]:
+        peak = text.button("Move λ₁ to the peak", "peak")
+        return {"data": uploads.button("upload", "Upload a table"), "lambda1": peak}
+
+    def _form(self, v: Values) -> str:
+        if v.view != "table":
+            return ""
+        is_upload = isinstance(v.data, Unready) or (v.upload and v.data is v.upload.table)
+        preview = "" if isinstance(v.data, Unready) else _preview(v.data)
+        return uploads.form("upload", v.upload if is_upload else None) + preview
+
+    def _on_peak(self, _: str) -> None:
+        if not isinstance((v := self._values).data, Unready):
+            peak = round(study(v.data, v.column, v.design, v.codes, v.lambda2).fit.lambda1, 6)
+            self._set({"lambda1": min(max(peak, LAMBDAS[0]), LAMBDAS[-1])})
+
+    @classmethod
+    def compute(cls, v: Values) -> Result:
+        if isinstance(v.data, Unready):
+            raise ValueError(v.data.reason)
         column = study(v.data, v.column, v.design, v.codes, v.lambda2)
 
         def transform(x: np.ndarray, lambda1: Any) -> Any:
@@ -145,68 +183,34 @@ class BoxCox(Dashboard):
         grid = np.geomspace(smallest + v.lambda2, largest + v.lambda2, 150) - v.lambda2
         curve, pullback = wb.vjp(transform, precision.place(grid, v), np.full_like(grid, v.lambda1))
         curve, by_data, by_lambda = map(precision.fetch, (curve, *pullback(np.ones_like(curve))))
-        return BoxCoxResult(
-            values=v,
-            column=column,
-            after=after,
-            shape=(shape := Shape.of(after)),
-            tangent=wb.value_and_grad(column.fit.log_likelihood)(float(v.lambda1)),
-            curves={"x": grid, "value": curve, "by_data": by_data, "by_lambda": by_lambda},
-            errors=box_cox_errors(float(typical[1]), v.dtype, v.lambda2),
-            guarded=guarded_cells(v.data, v.column),
+        shape, body = (
+            Shape.of(after),
+            [text.paragraph(guarded_cells(v.data, v.column), "quiet unsaved")],
+        )
+        if v.view == "plots":
+            curves = {"x": grid, "value": curve, "by_data": by_data, "by_lambda": by_lambda}
+            tangent = wb.value_and_grad(column.fit.log_likelihood)(v.lambda1)
+            body = [Transformed.of(v, column, shape, tangent, curves), *body]  # type: ignore[list-item]
+
+        def table() -> pd.DataFrame:
+            transformed = np.full(len(frame := table_of(v.data)), np.nan)
+            transformed[column.rows] = after[column.kept]
+            return beside(frame, {words.heading(v): transformed})
+
+        return Result(
+            body=body,
+            table=table,
+            table_label="Transformed table as CSV",
             notice=words.notice(v, column, shape),
             check=wb.check_gradient(transform, precision.place(typical, v), float(v.lambda1)),
             checked="The gradient in x and λ₁",
             ran=ran,
             footnote=words.footnote(v),
             code=words.code(v, column),
-            downloads=("csv", "html") if v.view == "plots" else ("csv",),
+            is_handout=v.view == "plots",
         )
 
-    def _build(self) -> pn.viewable.Viewable:
-        self._upload = TableUpload("Upload a table", self._take, self._show_busy)
-        best = mui.Button(label="Move λ₁ to the peak", on_click=self._go_to_peak, **BUTTON)
-        self._add_control(self._upload.button, after="data")
-        self._add_control(best, after="lambda1")
-        self._charts, self._preview = Plots(), text.pane()
-        table = pn.Column(self._upload.form, self._preview, sizing_mode="stretch_width")
-        self._tabs = {"plots": self._charts.view, "table": table}
-        self._open, self._guarded = Shelf(self._charts.view), text.pane(css_classes=["unsaved"])
-        return pn.Column(self._open, self._guarded, sizing_mode="stretch_width")
 
-    def _take(self, frame: pd.DataFrame | None) -> None:
-        if frame is None:
-            self._choose_all({"view": "table"})
-            self._preview.object, self._preview_due = "", True
-        else:
-            _numbers(frame)
-            self._choose_all({"data": frame, "view": "table"})
-
-    def _go_to_peak(self, _: Any) -> None:
-        if isinstance(result := self._result, BoxCoxResult):
-            peak = round(result.column.fit.lambda1, 6)
-            self._choose("lambda1", min(max(peak, LAMBDAS[0]), LAMBDAS[-1]))
-
-    def _show_settings(self) -> None:
-        super()._show_settings()
-        if self.view == "table" and self._preview_due:
-            self._preview.object, self._preview_due = text.preview(table_of(self.data), 10), False
-        self._open.bring_forward(self._tabs[self.view])
-
-    def _draw(self, result: BoxCoxResult) -> None:
-        self._charts.draw(result)
-        self._guarded.object = text.paragraph(result.guarded, "quiet")
-
-    def _table(self, result: BoxCoxResult) -> pd.DataFrame:
-        frame, column = table_of(result.values.data), result.column
-        transformed = np.full(len(frame), np.nan)
-        transformed[column.rows] = result.after[column.kept]
-        return beside(frame, {words.heading(result.values): transformed})
-
-
-def _numbers(frame: pd.DataFrame) -> list[str]:
-    if not (names := [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]):
-        raise ValueError(
-            "The table has no column of numbers. Check how it is read, or convert one."
-        )
-    return names
+@remember
+def _preview(data: Any) -> str:
+    return text.preview(table_of(data), 10)

@@ -1,30 +1,22 @@
 """The nine plots of a column and its transform."""
 
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-import xarray as xr
 from bokeh.models import BoxAnnotation
 
 from workbench.dashboards.boxcox.column import LAMBDAS, Column, Shape
 from workbench.dashboards.parts import charts, precision
-from workbench.dashboards.parts.dashboard import Result, Values
+from workbench.dashboards.parts.drawing import DECORATION, Plots
+from workbench.dashboards.parts.settings import Values
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
+from workbench.studies.rounding import box_cox_errors
+
+_errors = lru_cache(256)(box_cox_errors)
 
 
-@dataclass(frozen=True, kw_only=True)
-class BoxCoxResult(Result):
-    values: Values
-    column: Column
-    after: np.ndarray
-    shape: Shape  # Of the values after.
-    tangent: tuple[float, float]  # The likelihood and its slope at the chosen λ₁.
-    curves: dict[str, np.ndarray]
-    errors: xr.Dataset
-    guarded: str  # Which cells of the download differ from the table's.
-
-
-class Plots:
+class Transformed(Plots):
     def __init__(self) -> None:
         self._likelihood = charts.source("likelihood", "lambda1 value")
         self._tangent = charts.source("tangent", "lambda1 value")
@@ -39,7 +31,7 @@ class Plots:
             "Likelihood of each λ₁",
             "λ₁",
             "log-likelihood, from its peak",
-            height=285,
+            height=265,
             x_range=charts.fixed(LAMBDAS[0], LAMBDAS[-1]),
             y_range=charts.fixed(),
         )
@@ -51,13 +43,13 @@ class Plots:
             "lambda1", "value", size=12, color=ORANGE, line_color="white", source=self._point
         )
         swatch = peak.quad(
-            left=[0], right=[0], top=[0], bottom=[0], line_width=0, color=GREEN, alpha=0.3
+            [0], [0], [0], [0], name=DECORATION, line_width=0, color=GREEN, alpha=0.3
         )
         charts.add_legend(peak, {"95% interval": swatch, "your λ₁": tangent})
 
         self._histograms = {}
         for when, colour in (("before", GREY), ("after", BLUE)):
-            self._histograms[when] = plot = charts.chart("", "", "density", height=285)
+            self._histograms[when] = plot = charts.chart("", "", "density", height=265)
             plot.y_range.start = 0
             plot.xaxis.ticker.desired_num_ticks = 4
             bars = plot.quad(
@@ -72,24 +64,23 @@ class Plots:
             ("by_data", "Derivative in x", "∂y/∂x"),
             ("by_lambda", "Derivative in λ₁", "∂y/∂λ₁"),
         ):
-            curves.append(plot := charts.chart(title, "x", label, height=235))
+            curves.append(plot := charts.chart(title, "x", label, height=215))
             plot.xaxis.ticker.desired_num_ticks = 4
             plot.line("x", column, color=BLUE, width=3, source=self._curves)
-        self._lost = precision.ErrorPlot("λ₁ near 0, at the median x", 235)
+        self._lost = precision.ErrorPlot("λ₁ near 0, at the median x", 215)
         self._quantiles = charts.source("quantiles", "normal before after")
         straightness = []
         for when, colour in (("before", GREY), ("after", BLUE)):
-            plot = charts.chart(f"Q-Q plot {when}", "normal quantile", "standard score", height=235)
+            plot = charts.chart(f"Q-Q plot {when}", "normal quantile", "standard score", height=215)
             plot.line("normal", "normal", color=GREEN, width=2, source=self._quantiles)
             plot.scatter("normal", when, color=colour, size=5, source=self._quantiles)
             straightness.append(plot)
-        self.view = charts.grid(
-            peak, *self._histograms.values(), self._lost.plot, *straightness, *curves
-        )
+        self.view = peak, *self._histograms.values(), self._lost.plot, *straightness, *curves
 
-    def draw(self, result: BoxCoxResult) -> None:
-        at, column = result.values.lambda1, result.column
-        drop, (value, slope) = column.likelihood - column.peak, result.tangent
+    def draw(
+        self, v: Values, column: Column, after: Shape, tangent: Any, curves: dict[str, Any]
+    ) -> None:
+        at, drop, (value, slope) = v.lambda1, column.likelihood - column.peak, tangent
         here, reach = value - column.peak, np.array([-0.6, 0.6])
         charts.fill(self._likelihood, lambda1=LAMBDAS, value=drop)
         charts.fill(self._tangent, lambda1=at + reach, value=here + slope * reach)
@@ -99,13 +90,13 @@ class Plots:
         left, right = np.clip(column.fit.interval, LAMBDAS[0] - 1, LAMBDAS[-1] + 1).tolist()
         self._interval.update(left=left, right=right)
 
-        for when, name, shape in (("before", "x", column.shape), ("after", "y", result.shape)):
+        for when, name, shape in (("before", "x", column.shape), ("after", "y", after)):
             plot, edges = self._histograms[when], shape.edges
             plot.xaxis.axis_label = f"{name} − {shape.origin:.6g}" if shape.origin else name
             plot.title.text = f"{when.capitalize()}: skewness {shape.skewness:.2f}"
             charts.fill(self._bars[when], left=edges[:-1], right=edges[1:], density=shape.density)
             charts.fill(self._bells[when], x=shape.bell[0], density=shape.bell[1])
-        charts.fill(self._curves, **result.curves)
-        self._lost.draw(result.errors, result.values.dtype)
-        before, after = column.shape.quantiles, result.shape.quantiles
-        charts.fill(self._quantiles, normal=column.shape.normal, before=before, after=after)
+        charts.fill(self._curves, **curves)
+        self._lost.draw(_errors(float(column.typical[2]), v.dtype, v.lambda2), v.dtype)
+        scores = {"before": column.shape.quantiles, "after": after.quantiles}
+        charts.fill(self._quantiles, normal=column.shape.normal, **scores)

@@ -11,8 +11,8 @@ from workbench.dashboards.boxcox.column import (
     shift_advice,
 )
 from workbench.dashboards.parts import precision, text
-from workbench.dashboards.parts.dashboard import Values
-from workbench.dashboards.parts.settings import split_names
+from workbench.dashboards.parts.fields import split_names
+from workbench.dashboards.parts.settings import Values
 from workbench.dashboards.parts.uploads import loading
 from workbench.ops.boxcox import FLOOR
 

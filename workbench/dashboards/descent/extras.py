@@ -1,102 +1,73 @@
 """The other tabs: the surface in 3-D, the stability map, and slices of a network's loss."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
-import panel as pn
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.models import ColorBar, LinearColorMapper
 from bokeh.palettes import Viridis256
-from plotly import graph_objects
 
 from workbench.dashboards.descent.racing import COLOURS, Run
 from workbench.dashboards.parts import charts
+from workbench.dashboards.parts.drawing import Plots
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.plots.geometry import shading
 from workbench.plots.palette import BLUE, GREY, ORANGE, RED
 from workbench.studies.landscapes import Landscape
 
 
-class Relief:
+def relief(land: Landscape, runs: Sequence[Run]) -> str:
+    """A figure for plotly.js, which only those who open this tab have to load."""
+    surface, problem = (
+        land.surface.isel(x=slice(None, None, 3), y=slice(None, None, 3)),
+        land.problem,
+    )
+    ground = _listed(x=surface.x, y=surface.y, z=shading(surface))
+    look = {"colorscale": [[0, "#08306b"], [1, "#deebf7"]], "opacity": 0.85, "showscale": False}
+    traces = [{"type": "surface", "hoverinfo": "skip", **ground, **look}]
+    for run in runs:
+        x, y = run.points.T
+        seen = (np.clip(x, *problem.x) == x) & (np.clip(y, *problem.y) == y)
+        x, y, z = np.where(seen, [x, y, shading(surface, run.losses) + 0.02], np.nan)
+        line = {"color": COLOURS[run.racer], "width": 2 if run.faint else 6}
+        style = {"name": run.label, "line": line, "marker": {"size": 2}}
+        traces.append({"type": "scatter3d", **_listed(x=x, y=y, z=z), **style})
+    titles = zip(
+        ("xaxis", "yaxis", "zaxis"), (*problem.labels, "loss, on a log scale"), strict=True
+    )
+    axes = {
+        axis: {"title": {"text": title}, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
+        for axis, title in titles
+    }
+    eye, ratio = {"x": 1, "y": -1.1, "z": 0.8}, {"x": 1.2, "y": 1.2, "z": 0.6}
+    layout = {
+        "title": {"text": "Drag to turn it", "x": 0},
+        "scene": axes | {"aspectratio": ratio, "camera": {"eye": eye}},
+        "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "font": {"family": charts.FONT, "color": GREY},
+        "uirevision": "keep the camera",
+    }
+    return f'<div data-relief="{escape(json.dumps({"data": traces, "layout": layout}))}"></div>'
+
+
+def _listed(**arrays: Any) -> dict[str, Any]:
+    """JSON has null for a gap."""
+    return {name: np.where(np.isfinite(x), x, None).tolist() for name, x in arrays.items()}  # type: ignore[call-overload]
+
+
+class Stability(Plots):
     def __init__(self) -> None:
-        self.view: Any = pn.Column(sizing_mode="stretch_width")
-
-    def draw(self, land: Landscape, runs: Sequence[Run]) -> None:
-        surface, problem = (
-            land.surface.isel(x=slice(None, None, 3), y=slice(None, None, 3)),
-            land.problem,
-        )
-        ground = {
-            "x": surface.x.values,
-            "y": surface.y.values,
-            "z": shading(surface).astype("float32"),
-        }
-        traces = [
-            graph_objects.Surface(
-                **ground,
-                colorscale="Blues",
-                reversescale=True,
-                opacity=0.85,
-                showscale=False,
-                hoverinfo="skip",
-            )
-        ]
-        for run in runs:
-            x, y = run.points.T
-            seen = (
-                (problem.x[0] <= x)
-                & (x <= problem.x[1])
-                & (problem.y[0] <= y)
-                & (y <= problem.y[1])
-            )
-            x, y, z = (
-                np.where(seen, v, np.nan) for v in (x, y, shading(surface, run.losses) + 0.02)
-            )
-            style = {
-                "line": {"color": COLOURS[run.racer], "width": 2 if run.faint else 6},
-                "marker": {"size": 2},
-            }
-            traces.append(graph_objects.Scatter3d(x=x, y=y, z=z, name=run.label, **style))
-        titles = zip(
-            ("xaxis", "yaxis", "zaxis"), (*problem.labels, "loss, on a log scale"), strict=True
-        )
-        scene = {
-            axis: {"title": title, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
-            for axis, title in titles
-        }
-        figure = graph_objects.Figure(traces).update_layout(
-            template="none",
-            title={"text": "Drag to turn it", "x": 0},
-            scene=scene
-            | {
-                "aspectratio": {"x": 1.2, "y": 1.2, "z": 0.6},
-                "camera": {"eye": {"x": 1, "y": -1.1, "z": 0.8}},
-            },
-            margin={"l": 0, "r": 0, "t": 30, "b": 0},
-            paper_bgcolor="rgba(0,0,0,0)",
-            font={"family": charts.FONT, "color": GREY},
-            uirevision="keep the camera",
-        )
-        if not self.view.objects:  # WebGL is started only for someone who opens this tab.
-            self.view.append(
-                pn.pane.Plotly(
-                    height=520, sizing_mode="stretch_width", config={"displayModeBar": False}
-                )
-            )
-        self.view[0].object = figure
-
-
-class Stability:
-    def __init__(self, on_tap: Callable[[float, float], None]) -> None:
         self._cells = charts.source("stability", "rate momentum contraction")
         self._here = charts.source("setting", "rate momentum")
         plot = charts.chart(
             "Distance to the minimum kept at each step (grey: diverged). Click to choose",
             "learning rate × β",
             "momentum m",
-            height=500,
+            height=470,
             x_range=charts.fixed(0, 4),
             y_range=charts.fixed(-0.025, 0.975),
         )
@@ -125,8 +96,8 @@ class Stability:
             **charts.text_style("major_label"),
         )
         plot.add_layout(bar, "right")
-        plot.on_event(Tap, lambda tap: on_tap(tap.x, tap.y))
-        self.view = charts.cell(plot)
+        charts.add_tap(plot, "cell")
+        self.view = plot
 
     def draw(self, measured: xr.Dataset, rate: float, momentum: float) -> None:
         rates, momenta = np.meshgrid(measured.rate * measured.beta, measured.momentum)
@@ -137,15 +108,17 @@ class Stability:
         charts.fill(self._here, rate=rate, momentum=momentum)
 
 
-class Slices:
+class Slices(Plots):
+    _layout = "pairs"
+
     def __init__(self) -> None:
         titles = "The plane of the training path", "A random plane through its end"
-        self._surfaces = [SurfacePlot(title, 470, arrows=10) for title in titles]
+        self._surfaces = [SurfacePlot(title, 450, arrows=10) for title in titles]
         self._path = charts.source("shadow", "x y")
         self._surfaces[0].plot.line("x", "y", color=BLUE, width=3, source=self._path)
         for surface in self._surfaces:
             surface.plot.scatter([0], [0], size=13, color=ORANGE, line_color="white")
-        self.view = charts.grid(*(surface.plot for surface in self._surfaces), narrowest=380)
+        self.view = [surface.plot for surface in self._surfaces]
 
     def draw(self, cuts: Sequence[Any]) -> None:
         for surface, cut, kind in zip(

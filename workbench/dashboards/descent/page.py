@@ -1,41 +1,35 @@
 """/optimizers: race optimizers down a surface, constrain them, break them, and see why they break."""
 
 import time
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Mapping
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import panel as pn
-import param
 import xarray as xr
 
 import workbench as wb
 from workbench.dashboards.descent import words
-from workbench.dashboards.descent.extras import Relief, Slices, Stability
-from workbench.dashboards.descent.racing import Race, Run, unit
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
-from workbench.dashboards.parts.layout import Shelf
-from workbench.dashboards.parts.settings import Choice, Numbers, Several, Slider, Tabs, Text, evenly
+from workbench.dashboards.descent.extras import Slices, Stability, relief
+from workbench.dashboards.descent.racing import PLAYER, Race, Run, unit
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.fields import (
+    Numbers,
+    Several,
+    Source,
+    Tabs,
+)
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Formula, Slider, Values, evenly
 from workbench.plots.geometry import outline
+from workbench.plots.palette import BLUE, GREY
 from workbench.studies import races
-from workbench.studies.formulas import parse
 from workbench.studies.landscapes import Landscape, landscape
 from workbench.studies.problems import Problem
 
 RATES, MOMENTA = evenly(0.05, 4, 0.05), evenly(0, 0.95, 0.05)  # Rates are in units of 1/β.
-
-
-@dataclass(frozen=True, kw_only=True)
-class OptimizersResult(Result):
-    values: Values
-    land: Landscape
-    runs: list[Run]
-    rates: tuple[float, ...]
-    outline: np.ndarray
-    extra: Any  # What the open tab needs besides.
 
 
 class Optimizers(Dashboard):
@@ -45,7 +39,7 @@ class Optimizers(Dashboard):
     steps, start, nans, guard and view. Your own loss has no constraint unless you give one.
     """
 
-    _route, _title, _extensions = "optimizers", "Optimizers", ("plotly",)
+    _route, _title = "optimizers", "Optimizers"
     _with_f: ClassVar = {"problem": "typed"}
     _summary = (
         "Race optimizers down a loss surface, with or without a constraint. Raise the learning rate "
@@ -55,7 +49,13 @@ class Optimizers(Dashboard):
         r"v \leftarrow \nabla f(w) + m\,v, \qquad w \leftarrow \operatorname{project}(w - \eta\,v), "
         r"\qquad \text{stable in a bowl for } \eta < \frac{2(1 + m)}{\beta}"
     )
-    _presets: ClassVar = {
+    _sketch = f"""
+        <g stroke="{GREY}" opacity=".6" stroke-width="1" transform="rotate(8 140 58)">
+        <ellipse cx="140" cy="58" rx="30" ry="13"/><ellipse cx="140" cy="58" rx="60" ry="28"/>
+        <ellipse cx="140" cy="58" rx="94" ry="45"/></g>
+        <path d="M44 10L58 86L84 26L94 70L113 44L121 61L132 54L140 58" stroke="{BLUE}"
+              stroke-width="2.5" stroke-linejoin="round"/>"""
+    presets: ClassVar = {
         "Just past the limit": Preset(
             "Plain descent overshoots the valley by more at each step. Momentum averages the zigzag "
             "away, so it can take this rate.",
@@ -85,64 +85,68 @@ class Optimizers(Dashboard):
         ),
     }  # fmt: skip
 
-    view = Tabs(
-        "View", {"race": "Race", "3d": "3-D", "stability": "Stability", "network": "Network"}
-    )
-    problem = Choice(
-        "Problem",
+    view = Tabs({"Race": "race", "3-D": "3d", "Stability": "stability", "Network": "network"})
+    problem = Source(
         {
-            "least_squares": "least squares, real data",
-            "logistic_regression": "logistic, real data",
-            "quadratic": "quadratic bowl",
-            "rosenbrock": "Rosenbrock's valley",
-            "saddle": "a saddle",
-            "several_minima": "four minima",
-            "typed": "your own f(x, y)",
+            "least squares, real data": "least_squares",
+            "logistic, real data": "logistic_regression",
+            "quadratic bowl": "quadratic",
+            "Rosenbrock's valley": "rosenbrock",
+            "a saddle": "saddle",
+            "four minima": "several_minima",
+            "your own f(x, y)": "typed",
         },
-        own=Problem,
+        own=(Problem,),
+        label="Problem",
     )
-    f = Text("x^2 + y^2 + sin(3*x)", "f(x, y)")
-    racers = Several("descent,momentum", "Optimizers", races.RACERS)
-    constraint = Choice("Constraint", {name: name for name in (*races.PROJECTIONS, "none")})
-    relative_rate = Slider(1.7, "Learning rate × β", RATES)
-    momentum = Slider(0.5, "Momentum m", MOMENTA)
-    steps = Slider(100, "Steps", (10, 20, 50, 100, 200, 500))
+    f = Formula("x^2 + y^2 + sin(3*x)", label="f(x, y)")
+    racers = Several(lambda v: [*races.RACERS], value="descent,momentum", label="Optimizers")
+    constraint = Choice([*races.PROJECTIONS, "none"], label="Constraint")
+    relative_rate = Slider(RATES, value=1.7, label="Learning rate × β")
+    momentum = Slider(MOMENTA, value=0.5, label="Momentum m")
+    steps = Slider([10, 20, 50, 100, 200, 500], value=100, label="Steps")
     nans = Choice(
-        "NaN gradients",
         {
             "none": "none",
-            "once": "at step 5",
-            "often": "every fifth step",
-            "always": "from step 5 on",
+            "at step 5": "once",
+            "every fifth step": "often",
+            "from step 5 on": "always",
         },
+        label="NaN gradients",
     )
     guard = Choice(
-        "zero_nans",
-        {"none": "not used", "first": "first in the chain", "last": "last in the chain"},
+        {"not used": "none", "first in the chain": "first", "last in the chain": "last"},
+        label="zero_nans",
     )
-    start: Any = Numbers("", "Start (or click the surface)", counts=(0, 2))
-
-    @param.depends("problem", watch=True)
-    def _start_afresh(self) -> None:
-        """The first constraint is there for least squares. A user's own loss did not ask for it."""
-        own = self.problem == "typed" or isinstance(self.problem, Problem)
-        inherited = own and self.constraint == self.param["constraint"].default
-        self.param.update(start="", constraint="none" if inherited else self.constraint)
-
-    def _unused(self) -> set[str]:
-        if self.view == "network":
-            return set(self._names()) - {"view"}
-        unused = {"f"} if self.problem != "typed" else set()
-        return unused | (
-            {"racers", "constraint", "steps", "nans", "guard", "start"}
-            if self.view == "stability"
-            else set()
-        )
+    start = Numbers("", label="Start (or click the surface)", counts=(0, 2))
 
     @classmethod
-    def _compute(cls, values: Values) -> OptimizersResult:
-        v, began = values, time.perf_counter()
-        source = parse(v.f, "f") if v.problem == "typed" else v.problem
+    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
+        """The first constraint is there for least squares. A user's own loss did not ask for it."""
+        own = v.problem == "typed" or isinstance(v.problem, Problem)
+        inherited = own and v.constraint == cls.constraint.default
+        free = {"constraint": "none"} if inherited else {}
+        return {"start": "", **free} if name == "problem" else {}
+
+    def _unused(self, v: Values) -> set[str]:
+        if v.view == "network":
+            return set(self._names()) - {"view"}
+        of_races = {"racers", "constraint", "steps", "nans", "guard", "start"}
+        return (set() if v.problem == "typed" else {"f"}) | (
+            of_races if v.view == "stability" else set()
+        )
+
+    def _on_start(self, place: str) -> None:
+        self._choose("start", ", ".join(f"{x:.3g}" for x in Numbers.read(place)))
+
+    def _on_cell(self, place: str) -> None:
+        rate, momentum = Numbers.read(place)
+        nearest = type(self).relative_rate.nearest(rate), type(self).momentum.nearest(momentum)
+        self._set({"relative_rate": RATES[nearest[0]], "momentum": MOMENTA[nearest[1]]})
+
+    @classmethod
+    def compute(cls, v: Values) -> Result:
+        began, source = time.perf_counter(), v.f if v.problem == "typed" else v.problem
         land, rules = landscape(source), races.Rules(v.momentum, v.steps, v.nans, v.guard)
         start = tuple(map(float, Numbers.read(v.start) if v.start else land.problem.start))
         with np.errstate(all="ignore"):
@@ -159,19 +163,26 @@ class Optimizers(Dashboard):
             ending = races.ending(land, sweep.isel(run=k), constraint)
             runs.append(Run(racer, faint, points, losses, left[k], left[:, -1], ending))
 
-        notice, extra, check = words.notice(v, land, runs), None, _check(land, start)
+        notice, check = words.notice(v, land, runs), _check(land, start)
+        table: Any = partial(_race_table, runs, rates)
+        measured = _stability(land) if v.view == "stability" and land.bowl else None
         if v.view == "stability":
-            extra = _stability(land) if land.bowl else None
-            notice = words.stability(land, extra)
-        elif v.view == "network":
-            extra, notice, check = _network()
-        return OptimizersResult(
-            values=v,
-            land=land,
-            runs=runs,
-            rates=rates,
-            outline=_outline(v.constraint),
-            extra=extra,
+            notice = words.stability(land, measured)
+        if v.view == "network":
+            cuts, notice, check = _network()
+            body, table = [Slices.of(cuts)], partial(_slice_table, cuts)
+        elif measured is not None:
+            body = [Stability.of(measured, v.relative_rate, v.momentum)]
+            table = partial(measured.assign(beta=measured.beta).to_dataframe().reset_index)
+        elif v.view == "3d":
+            body = [relief(land, runs)]  # type: ignore[list-item]
+        else:
+            race = Race.of(land, runs, _outline(v.constraint), rates, v.relative_rate, v.momentum)
+            body = [PLAYER.format(steps=v.steps), race]  # type: ignore[list-item]
+        return Result(
+            body=body,
+            table=table,
+            labels={"relative_rate": f"Learning rate × {unit(land)}"},
             notice=notice,
             check=check,
             checked="The gradient at the start",
@@ -180,58 +191,27 @@ class Optimizers(Dashboard):
             code=words.code(v, source, land, start, rules, racers),
         )
 
-    def _build(self) -> pn.viewable.Viewable:
-        self._race, self._relief = Race(self._pick_start), Relief()
-        self._map, self._slices = Stability(self._pick_cell), Slices()
-        self._open = Shelf(self._race.view)
-        return self._open
 
-    def _pick_start(self, x: float, y: float) -> None:
-        self._choose("start", f"{x:.3g}, {y:.3g}")
-
-    def _pick_cell(self, rate: float, momentum: float) -> None:
-        self.param.update(
-            relative_rate=min(RATES, key=lambda stop: abs(stop - rate)),
-            momentum=min(MOMENTA, key=lambda stop: abs(stop - momentum)),
+def _race_table(runs: list[Run], rates: tuple[float, ...]) -> pd.DataFrame:
+    """Each path by step, and then where each rate ends."""
+    paths = (
+        pd.DataFrame(run.points, columns=["x", "y"])
+        .reset_index(names="step")
+        .assign(loss=run.losses, optimizer=run.label)
+        for run in runs
+    )
+    ends = (
+        pd.DataFrame({"relative_rate": rates, "left_at_end": run.finals}).assign(
+            optimizer=run.label
         )
+        for run in runs
+    )
+    return pd.concat([*paths, *ends]).astype({"step": "Int64"})
 
-    def _table(self, result: OptimizersResult) -> pd.DataFrame:
-        if result.values.view == "stability" and result.extra is not None:
-            return result.extra.to_dataframe().reset_index()
-        if result.values.view == "network":
-            planes = zip(("path", "random"), result.extra, strict=True)
-            return pd.concat(
-                cut.loss.to_dataframe().reset_index().assign(plane=k) for k, cut in planes
-            )
-        return pd.concat(
-            pd.DataFrame(run.points, columns=["x", "y"])
-            .reset_index(names="step")
-            .assign(loss=run.losses, optimizer=run.label)
-            for run in result.runs
-        )
 
-    def _draw(self, result: OptimizersResult) -> None:
-        v = result.values
-        view = "race" if v.view == "stability" and result.extra is None else v.view
-        self.param["relative_rate"].label = f"Learning rate × {unit(result.land)}"
-        self._showers["relative_rate"](self.relative_rate)
-        if view == "race":
-            self._race.draw(
-                result.land, result.runs, result.outline, result.rates, v.relative_rate, v.momentum
-            )
-        elif view == "3d":
-            self._relief.draw(result.land, result.runs)
-        elif view == "stability":
-            self._map.draw(result.extra, v.relative_rate, v.momentum)
-        else:
-            self._slices.draw(result.extra)
-        tab: Any = {
-            "race": self._race,
-            "3d": self._relief,
-            "stability": self._map,
-            "network": self._slices,
-        }[view]
-        self._open.bring_forward(tab.view)
+def _slice_table(cuts: list[xr.Dataset]) -> pd.DataFrame:
+    planes = zip(("path", "random"), cuts, strict=True)
+    return pd.concat(cut.loss.to_dataframe().reset_index().assign(plane=k) for k, cut in planes)
 
 
 def _left(land: Landscape, sweep: xr.Dataset) -> np.ndarray:

@@ -1,16 +1,15 @@
 """The race: paths on the surface, which play in the browser; losses by step; the end of each rate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import panel as pn
 from bokeh.core.properties import value
-from bokeh.events import ButtonClick, Tap
-from bokeh.models import Button, CDSView, CustomJS, CustomJSFilter, LinearColorMapper, Slider
+from bokeh.models import CDSView, CustomJS, CustomJSFilter, LinearColorMapper, Range1d
 
 from workbench.dashboards.parts import charts
+from workbench.dashboards.parts.drawing import DECORATION, Plots
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.plots.palette import GREEN, GREY, RED, SERIES
 from workbench.studies.landscapes import Landscape
@@ -19,14 +18,10 @@ from workbench.studies.races import LIMITS, RACERS, Ending
 LOWEST, HIGHEST = 1e-12, 1e6  # The range of the plots of what is left to do.
 COLOURS = dict(zip(RACERS, SERIES, strict=True))
 MOVING = {"level": "overlay"}  # On a canvas of its own, so that the ground is not painted again.
-PLAY = """
-    clearInterval(clock.timer)
-    const rest = () => { clearInterval(clock.timer); cb_obj.origin.label = "Play" }
-    if (cb_obj.origin.label == "Pause") return rest()
-    cb_obj.origin.label = "Pause"
-    if (clock.value >= clock.end) clock.value = 0
-    clock.timer = setInterval(() => clock.value < clock.end ? clock.value++ : rest(), 80)
-"""
+PLAYER = (
+    '<div class="player"><button data-play>Play</button><button data-step>Step</button><output></output>'
+    '<input type="range" aria-label="Step" data-clock max="{steps}" value="{steps}"></div>'
+)
 
 
 @dataclass(frozen=True)
@@ -46,8 +41,10 @@ class Run:
         return f"{self.racer}, free" if self.faint else self.racer
 
 
-class Race:
-    def __init__(self, on_tap: Callable[[float, float], None]) -> None:
+class Race(Plots):
+    _layout = "race"
+
+    def __init__(self) -> None:
         columns = "racer width alpha"
         self.paths = charts.source("paths", f"x0 y0 x1 y1 x y step0 step excess0 excess {columns}")
         self._sweep = charts.source("sweep", f"rate0 rate excess0 excess {columns}")
@@ -56,19 +53,17 @@ class Race:
         self._limit = charts.source("limit", "rate excess")
         mapper = LinearColorMapper(list(COLOURS.values()), low=-0.5, high=len(COLOURS) - 0.5)
         self._colour = {"field": "racer", "transform": mapper}
-        self._clock = Slider(
-            start=0, end=1, value=1, title="Step", sizing_mode="stretch_width", name="clock"
-        )
+        self._clock = Range1d(-1, 1e9, name="clock")  # The browser's player moves its end.
         self._clock.js_on_change(
-            "value", CustomJS(args={"paths": self.paths}, code="paths.change.emit()")
+            "end", CustomJS(args={"paths": self.paths}, code="paths.change.emit()")
         )
-        self._surface = SurfacePlot("Click to choose the start", 470)
-        self._surface.plot.on_event(Tap, lambda tap: on_tap(tap.x, tap.y))
+        self._surface = SurfacePlot("Click to choose the start", 440)
+        charts.add_tap(self._surface.plot, "start")
         self._draw_on_surface(self._surface.plot)
 
         excess: dict[str, Any] = {
             "log": "y",
-            "height": 255,
+            "height": 219,
             "y_range": charts.fixed(LOWEST / 5, HIGHEST * 5),
         }
         self._ends = sweep = charts.chart(
@@ -83,23 +78,10 @@ class Race:
             self._curves, self.paths, "step0", "excess0", "step", "excess", view=self._until("<=")
         )
 
-        play, step = (Button(label=label, width=64, align="end") for label in ("Play", "Step"))
-        clock = {"clock": self._clock}
-        play.js_on_event(ButtonClick, CustomJS(args=clock, code=PLAY))
-        step.js_on_event(
-            ButtonClick,
-            CustomJS(args=clock, code="clock.value = (clock.value + 1) % (clock.end + 1)"),
-        )
-        wide = {"sizing_mode": "stretch_width"}
-        player = pn.Row(play, step, self._clock, **wide)
-        self.view = charts.grid(
-            pn.Column(player, charts.cell(self._surface.plot), **wide),
-            pn.Column(charts.cell(sweep), charts.cell(self._curves), **wide),
-            narrowest=380,
-        )
+        self.view = self._surface.plot, sweep, self._curves
 
     def _until(self, comparison: str) -> Any:
-        code = f"return Array.from(source.data.step, step => step {comparison} clock.value)"
+        code = f"return Array.from(source.data.step, step => step {comparison} clock.end)"
         return CDSView(filter=CustomJSFilter(args={"clock": self._clock}, code=code))
 
     def _lines(self, plot: Any, source: Any, *ends: str, **options: Any) -> None:
@@ -152,7 +134,7 @@ class Race:
             source=self._marks["minimum"],
         )
         swatches = {
-            name: plot.line([0, 0], [0, 0], color=colour, width=3)
+            name: plot.line([0, 0], [0, 0], color=colour, width=3, name=DECORATION)
             for name, colour in COLOURS.items()
         }
         charts.add_legend(plot, swatches | {"allowed": allowed})
@@ -196,9 +178,7 @@ class Race:
         edges = [x for _, limit in limits for x in (limit(momentum), limit(momentum), np.nan)]
         charts.fill(self._limit, rate=edges, excess=[*span, 1] * len(limits))
         self._name_axes(land, [name for name, _ in limits])
-        if self._curves.x_range.end != (last := int(steps[-1])) or self._clock.end != last:
-            charts.set_range(self._curves.x_range, 0, last)
-            self._clock.update(end=last, value=last)
+        charts.set_range(self._curves.x_range, 0, steps[-1])
 
     def _name_axes(self, land: Landscape, limits: list[str]) -> None:
         slopes = land.minimum is None

@@ -8,7 +8,7 @@ import xarray as xr
 
 from workbench import optim
 from workbench.dashboards.descent.racing import Run
-from workbench.dashboards.parts.dashboard import Values
+from workbench.dashboards.parts.settings import Values
 from workbench.data.built_in import load
 from workbench.studies.formulas import Formula
 from workbench.studies.landscapes import Landscape, steepest_bend

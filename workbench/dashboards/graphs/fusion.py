@@ -1,50 +1,29 @@
 """The tab Kernels of /tracing: which nodes fused, the text of each kernel, and what that gains."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import panel as pn
 
 import workbench as wb
 from workbench.compiler.kernels import Kernel
 from workbench.compiler.running import Plan
 from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, LARGE, derivative, source_of
 from workbench.dashboards.parts import text
-from workbench.dashboards.parts.background import Background, explain
-from workbench.dashboards.parts.dashboard import Result, Values
+from workbench.dashboards.parts.background import explain
 from workbench.dashboards.parts.memory import remember
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Values
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.drawing import kernel_colour, kernels_of, legend, svg
-from workbench.plots.palette import BLUE, GREY
 from workbench.studies.costs import cost, printed_by
 
 LANGUAGES: dict[str, str] = {"cuda": "CUDA C, for a GPU", "cpu": "LLVM, for the CPU"}
-STYLE = f"""
-summary {{ cursor: pointer; padding: 4px 8px; margin: 4px 0; border-left: 4px solid; font-size: 13px;
-           white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }}
-details pre {{ max-height: 520px; overflow: auto; font-size: 12px; user-select: text; }}
-.tall {{ max-height: 640px; overflow: auto; margin-top: 8px; text-align: center; }}
-.bars {{ display: grid; grid-template-columns: auto auto 1fr; gap: 3px 12px; font-size: 13px;
-         margin-top: 8px; white-space: nowrap; }}
-.bars i {{ display: inline-block; height: 13px; margin-right: 6px; vertical-align: middle; }}
-.reference {{ background: {GREY}; }}
-.fused {{ background: {BLUE}; }}
-"""
 
 _measured = remember(printed_by)
-
-
-@dataclass(frozen=True, kw_only=True)
-class KernelsResult(Result):
-    source: str
-    concrete: ConcreteFunction
-    device: str
-    script: str  # It prints each backend's milliseconds and megabytes.
 
 
 @remember
@@ -58,7 +37,7 @@ def _compiled(function: str, graph: str) -> tuple[ConcreteFunction, list[Any], A
     return fused.get_concrete_function(*map(wb.TensorSpec, LARGE[f])), sizes, check
 
 
-def compute(v: Values) -> KernelsResult:
+def compute(v: Values) -> Result:
     f, name = BY_NAME[v.function], v.function
     concrete, sizes, check = _compiled(name, v.graph)
     derived = {
@@ -82,11 +61,25 @@ args = [rng.uniform(0.5, 1.5, shape).astype("float32") for shape in {LARGE[f]}]
 print({{"reference": cost(reference, args), "fused": cost(fused, args)}})"""
     where, count = table(concrete)["where"], len(concrete.kernels)
     calls, gone = (sum(where == words) for words in ("NumPy", "simplified away"))
-    return KernelsResult(
-        source=source,
-        concrete=concrete,
-        device=v.device,
-        script=script,
+    plan = plan_of(concrete)
+    picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs], plan)
+    fused = f'<h3>What fused</h3>{legend(plan)}<div class="tall">{picture}</div>'
+    lower = text.columns(fused, _sources(plan.kernels, v.device))
+
+    def body(markup: str) -> list[str]:
+        code = f"<h3>The code</h3><pre>{escape(source)}</pre>"
+        return [text.columns(code, f"<h3>The gain on this CPU</h3>{markup}"), lower]
+
+    def measured() -> Result:
+        try:
+            return replace(result, body=body(gain(_measured(script))), later=None)
+        except Exception as error:
+            return replace(result, body=body(text.errors([explain(error)])), later=None)
+
+    result = Result(
+        body=body(text.paragraph("Measuring…", "quiet")),
+        later=measured,
+        table=partial(table, concrete),
         notice=(
             f"Of this graph's {len(where)} nodes, {len(where) - calls - gone} fused into "
             f"{'one kernel' if count == 1 else f'{count} kernels'}, with {calls or 'none'} left to "
@@ -111,45 +104,7 @@ point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
 check = wb.check_gradient(wb.function({name}, backend="fused"), *point, argnums=0)
 print(check)""",
     )
-
-
-class KernelsTab:
-    """The gain is measured beside the page's own work, so no control waits for it."""
-
-    def __init__(self) -> None:
-        panes = [text.pane(styles={"flex": "1 1 380px", "min-width": "0"}) for _ in range(4)]
-        for pane in panes:
-            pane.stylesheets = [text.STYLE, STYLE]
-        self.formula, self.gain, self.picture, self.sources = panes
-        rows = (
-            pn.FlexBox(*row, gap="4px 16px", sizing_mode="stretch_width")
-            for row in (panes[:2], panes[2:])
-        )
-        self.view = pn.Column(*rows, sizing_mode="stretch_width")
-        self._background, self._script = Background(lambda busy: None), ""
-
-    def draw(self, result: KernelsResult, *, wait: bool) -> None:
-        concrete, plan = result.concrete, plan_of(result.concrete)
-        picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs], plan)
-        self.formula.object = f"<h3>The code</h3><pre>{escape(result.source)}</pre>"
-        self.picture.object = f'<h3>What fused</h3>{legend(plan)}<div class="tall">{picture}</div>'
-        self.sources.object = _sources(plan.kernels, result.device)
-        is_new, self._script = result.script != self._script, result.script
-        if wait:
-            self._measure(result.script)()
-        elif is_new:
-            self._show_gain(text.paragraph("Measuring…", "quiet"))
-            self._background.cancel()
-            self._background.submit(partial(self._measure, result.script))
-
-    def _measure(self, script: str) -> Callable[[], None]:
-        try:
-            return partial(self._show_gain, gain(_measured(script)))
-        except Exception as error:
-            return partial(self._show_gain, text.errors([explain(error)]))
-
-    def _show_gain(self, markup: str) -> None:
-        self.gain.object = f"<h3>The gain on this CPU</h3>{markup}"
+    return result
 
 
 def plan_of(concrete: ConcreteFunction) -> Plan:

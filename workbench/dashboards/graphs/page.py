@@ -2,36 +2,33 @@
 
 import importlib.util
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import panel as pn
-import param
 
 import workbench as wb
 from workbench.dashboards.graphs import fusion
 from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, derivative, source_of
-from workbench.dashboards.parts import charts, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
-from workbench.dashboards.parts.downloads import download
-from workbench.dashboards.parts.layout import Shelf
-from workbench.dashboards.parts.settings import Choice, Tabs, Text
+from workbench.dashboards.parts import text
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.fields import (
+    Tabs,
+    Text,
+    worded,
+)
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Values
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.drawing import svg
+from workbench.plots.palette import BLUE, GREEN, GREY
 
 GRAPHS = {"function": "Function", "gradient": "Gradient", "second": "Second derivative"}
-DTYPES = {name: name for name in ("float32", "float64", "float16")}
-
-
-@dataclass(frozen=True, kw_only=True)
-class TracingResult(Result):
-    source: str
-    graphs: dict[str, ConcreteFunction]
-    retraces: dict[str, str]  # Why each of some next calls would trace again, or "".
+DTYPES = "float32", "float64", "float16"
 
 
 class Tracing(Dashboard):
@@ -51,7 +48,13 @@ class Tracing(Dashboard):
         r"\bar{x} = \sum_{y \text{ that reads } x} \bar{y}\,\frac{\partial y}{\partial x}, \qquad "
         r"H v = \nabla\,(\nabla f \cdot v)"
     )
-    _presets: ClassVar = {
+    _sketch = f"""
+        <path d="M70 24L120 44M170 24L120 44M120 64V86" stroke="{GREY}"/>
+        <g fill-opacity=".25"><g fill="{BLUE}" stroke="{BLUE}">
+        <rect x="40" y="4" width="60" height="20" rx="5"/><rect x="140" y="4" width="60" height="20" rx="5"/>
+        </g><rect x="90" y="44" width="60" height="20" rx="5" fill="{GREY}" stroke="{GREY}"/>
+        <rect x="90" y="86" width="60" height="20" rx="5" fill="{GREEN}" stroke="{GREEN}"/></g>"""
+    presets: ClassVar = {
         "A gradient is one kernel": Preset(
             "The gradient of a sum along a row is a broadcast along it. So layer norm's whole "
             "gradient fits one kernel, which finishes each row while it is in the cache.",
@@ -94,29 +97,27 @@ class Tracing(Dashboard):
         ),
     }
 
-    function = Choice("Function", {name: name for name in BY_NAME})
-    shape1: Any = Text("3", "First argument: shape")
-    dtype1 = Choice("dtype", DTYPES)
-    name1 = Text("", "name (optional)")
-    shape2: Any = Text("32, 3", "Second argument: shape")
-    dtype2 = Choice("dtype", DTYPES)
-    name2 = Text("", "name (optional)")
-    view = Tabs("View", {"graphs": "Graphs", "kernels": "Kernels"})
-    graph = Choice("Graph", GRAPHS)
-    device = Choice("Source", fusion.LANGUAGES)
+    function = Choice(list(BY_NAME), label="Function")
+    shape1 = Text("3", label="First argument: shape")
+    dtype1, name1 = Choice(DTYPES, label="dtype"), Text("", label="name (optional)")
+    shape2 = Text("32, 3", label="Second argument: shape")
+    dtype2, name2 = Choice(DTYPES, label="dtype"), Text("", label="name (optional)")
+    view = Tabs({"Graphs": "graphs", "Kernels": "kernels"})
+    graph = Choice(worded(GRAPHS), label="Graph")
+    device = Choice(worded(fusion.LANGUAGES), label="Source")
 
-    def _unused(self) -> set[str]:
+    def _unused(self, v: Values) -> set[str]:
         of_specs = {"shape1", "dtype1", "name1", "shape2", "dtype2", "name2"}
-        return of_specs if self.view == "kernels" else {"graph", "device"}
-
-    @param.depends("function", watch=True)
-    def _offer_shapes(self) -> None:
-        shape1, shape2 = EXAMPLES[BY_NAME[self.function]]
-        self.param.update(shape1=shape1, shape2=shape2)
+        return of_specs if v.view == "kernels" else {"graph", "device"}
 
     @classmethod
-    def _compute(cls, values: Values) -> Result:
-        v, f = values, BY_NAME[values.function]
+    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
+        shape1, shape2 = EXAMPLES[BY_NAME[v.function]]
+        return {"shape1": shape1, "shape2": shape2} if name == "function" else {}
+
+    @classmethod
+    def compute(cls, v: Values) -> Result:
+        f = BY_NAME[v.function]
         if v.view == "kernels":
             return fusion.compute(v)
         specs = [
@@ -135,10 +136,12 @@ class Tracing(Dashboard):
         point = [rng.uniform(0.5, 1.5, shape) for shape in sizes]
         counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
         names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
-        return TracingResult(
-            source=source_of(f),
-            graphs=graphs,
-            retraces={how: _why_it_traces(traced, call) for how, call in calls.items()},
+        retraces = {how: _why_it_traces(traced, call) for how, call in calls.items()}
+        has_onnx = bool(importlib.util.find_spec("onnx"))
+        return Result(
+            body=[_about(source_of(f), graphs["Function"], retraces), _pictures(graphs, has_onnx)],
+            table=partial(_table, graphs),
+            files={_filename(name): partial(_onnx, x) for name, x in graphs.items()},
             notice=(
                 f"The inputs are named {names}. The function has {counts[0]} nodes, its gradient "
                 f"{counts[1]}, and its Hessian times a vector of ones {counts[2]}: a derivative is "
@@ -154,68 +157,43 @@ class Tracing(Dashboard):
             code=_code(f, specs, calls, sizes),
         )
 
-    def _build(self) -> pn.viewable.Viewable:
-        self._source, self._log = text.pane(), text.pane()
-        self._log.stylesheets = [text.STYLE, "td + td { white-space: normal; }"]
-        self._pictures = {name: text.pane(css_classes=["graph"]) for name in GRAPHS.values()}
-        cells, self._files = [], []
-        for (name, picture), width in zip(self._pictures.items(), (190, 280, 460), strict=True):
-            cells.append(
-                cell := pn.Column(picture, styles={"flex": f"1 1 {width}px", "min-width": "0"})
-            )
-            if importlib.util.find_spec("onnx"):
-                file = f"{name.lower().replace(' ', '-')}.onnx"
-                self._files.append(download(f"{name} as ONNX", file, partial(self._onnx, name)))
-                cell.append(self._files[-1])
-        self._graphs = pn.Column(
-            charts.grid(self._source, self._log, narrowest=380),
-            pn.FlexBox(*cells, gap="12px", sizing_mode="stretch_width"),
-            sizing_mode="stretch_width",
-        )
-        self._kernels, self._open = fusion.KernelsTab(), Shelf(self._graphs)
-        return self._open
 
-    def _show(self, result: Result | None, problems: list[str]) -> None:
-        super()._show(result, problems)
-        # Beside a problem the graphs are those of other settings, and perhaps of another function.
-        self._plots.styles = {"opacity": "0.35" if problems else "1"}
-        for button in self._files:
-            button.visible = not problems
+def _about(source: str, concrete: ConcreteFunction, retraces: dict[str, str]) -> str:
+    source += f"\n\n# Your call is traced as\n# {repr(concrete).rpartition(' → ')[0]}"
+    rows = [
+        (how, f"trace again. {why}" if why else "reuse your graph") for how, why in retraces.items()
+    ]
+    log = text.table(["A next call with", "would"], rows)
+    return text.columns(
+        f"<h3>The code</h3><pre>{escape(source)}</pre>",
+        f'<h3>When it traces again</h3><div class="wrapped">{log}</div>',
+    )
 
-    def _onnx(self, name: str) -> bytes:
-        result: Any = self._result
-        return result.graphs[name].to_onnx().SerializeToString()
 
-    def _table(self, result: TracingResult | fusion.KernelsResult) -> pd.DataFrame:
-        if isinstance(result, fusion.KernelsResult):
-            return fusion.table(result.concrete)
-        rows = [
-            (name, place, node.op, str(node.output))
-            for name, concrete in result.graphs.items()
-            for place, node in enumerate(concrete.graph.nodes, start=1)
-        ]
-        return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
+def _pictures(graphs: dict[str, ConcreteFunction], has_onnx: bool) -> str:
+    cells = ""
+    for name, concrete in graphs.items():
+        picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
+        file = text.row(text.download(f"{name} as ONNX", _filename(name))) if has_onnx else ""
+        cells += f'<div class="graph"><h3>{name}</h3><div class="wide">{picture}</div>{file}</div>'
+    return f'<div class="columns graphs">{cells}</div>'
 
-    def _draw(self, result: TracingResult | fusion.KernelsResult) -> None:
-        if isinstance(result, fusion.KernelsResult):
-            # A notebook's first result must be whole: an update may come before the browser listens.
-            is_served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
-            self._kernels.draw(result, wait=self._result is None and not is_served)
-            return self._open.bring_forward(self._kernels.view)
-        self._open.bring_forward(self._graphs)
-        signature = repr(result.graphs["Function"]).rpartition(" → ")[0]
-        source = f"{result.source}\n\n# Your call is traced as\n# {signature}"
-        self._source.object = f"<h3>The code</h3><pre>{escape(source)}</pre>"
-        self._log.object = "<h3>When it traces again</h3>" + text.table(
-            ["A next call with", "would"],
-            [
-                (how, f"trace again. {why}" if why else "reuse your graph")
-                for how, why in result.retraces.items()
-            ],
-        )
-        for name, concrete in result.graphs.items():
-            picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
-            self._pictures[name].object = f'<h3>{name}</h3><div class="wide">{picture}</div>'
+
+def _filename(name: str) -> str:
+    return f"{name.lower().replace(' ', '-')}.onnx"
+
+
+def _onnx(concrete: ConcreteFunction) -> bytes:
+    return concrete.to_onnx().SerializeToString()
+
+
+def _table(graphs: dict[str, ConcreteFunction]) -> pd.DataFrame:
+    rows = [
+        (name, place, node.op, str(node.output))
+        for name, concrete in graphs.items()
+        for place, node in enumerate(concrete.graph.nodes, start=1)
+    ]
+    return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
 
 
 def _shape(name: str, typed: str) -> tuple[int | None, ...]:

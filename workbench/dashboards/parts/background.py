@@ -1,29 +1,48 @@
-"""Compute off the event loop, so that one visitor's sweep never freezes another's page."""
+"""Work off the event loop, so that one visitor's sweep never freezes another's page."""
 
-import asyncio
 import logging
+import sysconfig
 import threading
 import time
-from collections.abc import Callable
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from contextlib import contextmanager
+from pathlib import Path
 
-import panel as pn
-
-PATIENCE = 0.25  # Seconds before a progress bar shows. Each change of it costs the page a layout.
-
-# Enough for a class. In asyncio's own small pool, a few long sweeps would leave the others queuing.
-_THREADS = ThreadPoolExecutor(128, thread_name_prefix="dashboard")
+# Enough for a class. In a small pool, a few long sweeps would leave the others queuing.
+THREADS = ThreadPoolExecutor(256, thread_name_prefix="dashboard")
 TURN = 0.4  # Seconds. Ordinary jobs must fit on a slow machine too, or they overlap and pile up.
 _QUEUE, _turn = threading.Lock(), (threading.Event(), 0.0)
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parents[2]), "<")
 
 
-def in_thread(job: Callable[[], Any]) -> asyncio.Future[Any]:
-    return asyncio.get_running_loop().run_in_executor(_THREADS, job)
+class Lane:
+    """Runs its jobs one at a time, in the order in which they came."""
+
+    def __init__(self) -> None:
+        self._jobs, self._lock = deque[Callable[[], object]](), threading.Lock()
+
+    def submit(self, job: Callable[[], object]) -> None:
+        with self._lock:
+            self._jobs.append(job)
+            if len(self._jobs) == 1:
+                THREADS.submit(self._run)
+
+    def _run(self) -> None:
+        try:
+            self._jobs[0]()
+        except Exception as error:
+            explain(error)
+        with self._lock:
+            self._jobs.popleft()
+            if self._jobs:
+                THREADS.submit(self._run)
 
 
-def _in_turn(job: Callable[[], Any]) -> Any:
+@contextmanager
+def in_turn() -> Iterator[None]:
     """Short jobs take turns, since thirty threads that fight over the GIL take twice as long in all.
 
     A job that runs on past its turn is a long one, and no longer holds up the rest.
@@ -34,59 +53,22 @@ def _in_turn(job: Callable[[], Any]) -> Any:
         over.wait(deadline - time.monotonic())
         _turn = (done := threading.Event()), time.monotonic() + TURN
     try:
-        return job()
+        yield
     finally:
         done.set()
 
 
-def explain(error: Exception) -> str:
-    """The sentence for the page. Anything but a refusal of bad input is a fault, so it is logged too."""
+def explain(error: BaseException) -> str:
+    """The sentence for the page. A fault of the workbench's own is logged too."""
+    places = [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    words = error.msg if isinstance(error, SyntaxError) else str(error)
+    if theirs := [place for place in places if not place[0].startswith(_LIBRARIES)]:
+        path, line = theirs[-1]
+        name = "the cell" if "ipykernel" in path else Path(path).name
+        return f"{type(error).__name__} in {name}, line {line}: {words:.1000}"
     if isinstance(error, ValueError):
-        return str(error)
+        return words
     logging.getLogger(__name__).error("A dashboard failed", exc_info=error)
-    return f"The workbench failed with {type(error).__name__}: {error}."
-
-
-class Background:
-    """Runs one job at a time. Of the jobs that arrive meanwhile, only the newest is kept.
-
-    A job runs in a thread and must not touch the page. It returns a function that does, which is
-    called on the page's own thread.
-    """
-
-    def __init__(self, on_busy: Callable[[bool], None]) -> None:
-        self._on_busy = on_busy
-        self._waiting: Callable[[], Callable[[], None]] | None = None
-        self._running, self._cancels = False, 0
-
-    def cancel(self) -> None:
-        """No job that was submitted so far will touch the page."""
-        self._waiting = None
-        self._cancels += 1
-
-    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:  # A plain script has no page to keep alive, and expects the result.
-            return self._apply(job(), self._cancels)
-        self._waiting = job
-        if not self._running:
-            self._running = True
-            pn.state.execute(self._drain)
-
-    async def _drain(self) -> None:
-        try:
-            while job := self._waiting:
-                self._waiting, cancels = None, self._cancels
-                work = in_thread(partial(_in_turn, job))
-                if not (await asyncio.wait([work], timeout=PATIENCE))[0]:
-                    pn.state.execute(partial(self._on_busy, True), schedule=True)
-                pn.state.execute(partial(self._apply, await work, cancels), schedule=True)
-        finally:
-            self._running = False
-
-    def _apply(self, finish: Callable[[], None], cancels: int) -> None:
-        with pn.io.hold():
-            if cancels == self._cancels:
-                finish()
-            self._on_busy(self._running and self._waiting is not None)
+    return f"The workbench failed with {type(error).__name__}: {words}."

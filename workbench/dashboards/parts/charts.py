@@ -1,15 +1,12 @@
-"""The plot theme, and updating plots in place.
-
-A plot is built once. After that only its data sources change, in float32, which is several times
-faster than drawing anew. Backgrounds are clear and text is grey, so both page themes suit it.
-"""
+"""The plots' theme. Backgrounds are clear and text is grey, so both page themes suit them."""
 
 from typing import Any
 
 import numpy as np
-import panel as pn
+from bokeh.events import Tap
 from bokeh.models import (
     ColumnDataSource,
+    CustomJS,
     CustomJSTickFormatter,
     HoverTool,
     Legend,
@@ -47,7 +44,7 @@ def chart(title: str, x: str, y: str, *, height: int = 260, log: str = "", **opt
         frame_align=False,
         **options,
     )
-    plot.title.update(text_font=FONT, text_font_size="14px", text_color=GREY)
+    plot.title.update(text_font=FONT, text_font_size="13px", text_color=GREY)
     for axis in plot.axis:
         axis.update(axis_line_color=GREY, major_tick_line_color=GREY, minor_tick_line_alpha=0)
         axis.update(axis_label_text_font_style="normal", major_tick_in=0, major_tick_out=4)
@@ -92,19 +89,24 @@ def add_hover(plot: Any, renderer: Any, tips: dict[str, str], **options: Any) ->
     plot.add_tools(HoverTool(renderers=[renderer], tooltips=list(tips.items()), **options))
 
 
+def add_tap(plot: Any, action: str) -> None:
+    """A click calls the page's action with "x, y"."""
+    code = f"cb_obj.origin.document.act?.({action!r}, `${{cb_obj.x}}, ${{cb_obj.y}}`)"
+    plot.js_on_event(Tap, CustomJS(code=code))
+
+
 def source(name: str, columns: str) -> ColumnDataSource:
     """An empty data source with these columns, which are separated by spaces."""
     return ColumnDataSource({column: [] for column in columns.split()}, name=name)
 
 
 def fill(target: ColumnDataSource, **columns: Any) -> None:
-    """Replace a source's numbers, unless they are the same. What float32 cannot hold is a gap."""
+    """Give a source its numbers. What float32 cannot hold is a gap."""
     with np.errstate(over="ignore"):
         data = {key: np.array(values, np.float32, ndmin=1) for key, values in columns.items()}
     for values in data.values():
         values[np.isinf(values)] = np.nan
-    if not all(np.array_equal(target.data[key], data[key], equal_nan=True) for key in data):
-        target.data = dict(data)
+    target.data = data
 
 
 def fixed(low: float = 0.1, high: float = 1.0) -> Range1d:
@@ -114,17 +116,3 @@ def fixed(low: float = 0.1, high: float = 1.0) -> Range1d:
 
 def set_range(target: Range1d, low: float, high: float) -> None:
     target.update(start=float(low), end=float(high))
-
-
-def grid(*items: Any, narrowest: int = 290) -> pn.Column:
-    """Plots side by side, wrapping onto more rows where the page is narrow."""
-    cells = [item if isinstance(item, pn.viewable.Viewable) else cell(item) for item in items]
-    columns = f"repeat(auto-fit, minmax(min({narrowest}px, 100%), 1fr))"
-    styles = {"display": "grid", "grid-template-columns": columns, "gap": "4px 12px"}
-    inner = pn.Column(*cells, styles=styles, sizing_mode="stretch_width")
-    # The inner column's own display would overrule `visible`.
-    return pn.Column(inner, sizing_mode="stretch_width")
-
-
-def cell(plot: Any) -> pn.pane.Bokeh:
-    return pn.pane.Bokeh(plot, sizing_mode="stretch_width", margin=0)

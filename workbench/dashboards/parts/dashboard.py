@@ -1,319 +1,334 @@
-"""What every dashboard is: settings in, a study in a background thread, plots updated in place.
+"""What every dashboard is: values in, a result out, and a screen that is a function of the two.
 
-A subclass declares its settings and gives four methods. ``_compute`` turns a snapshot of the
-settings into a `Result` and touches nothing else. ``_build`` makes empty plots. ``_draw`` fills them.
-``_table`` gives a result's numbers for a download.
+The values have one owner, and a change replaces them whole. The controls, plots, words, code, downloads
+and link are all derived from them, and nothing else is remembered. So a page cannot depend on the way
+in which it came to its values. The one exception is marked: beside a failure, the last result is "older".
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
-from html import escape
-from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
-
-import pandas as pd
-import panel as pn
-from IPython.display import display
+import copy
+import inspect
+import json
+import re
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 from workbench.arrays.arguments import check_choice
-from workbench.checks.report import Report
-from workbench.dashboards.parts import text
-from workbench.dashboards.parts.background import Background, explain
-from workbench.dashboards.parts.downloads import as_csv, as_html, download
-from workbench.dashboards.parts.layout import Shelf
+from workbench.dashboards.parts import hosts, text
+from workbench.dashboards.parts.background import THREADS, Lane, explain, in_turn
+from workbench.dashboards.parts.downloads import as_html
+from workbench.dashboards.parts.fields import Source, Tabs
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import OWN, Choice, Setting, Tabs
-
-Values: TypeAlias = SimpleNamespace
-NO_PRESET = "none"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """What every dashboard shows. A subclass adds the data of its plots."""
-
-    notice: str  # What to see in this result.
-    check: Report
-    checked: str  # What the check was of.
-    ran: str  # Which code ran, and for how long.
-    footnote: str
-    code: str  # Public calls that give the same numbers.
-    downloads: tuple[str, ...] = ("csv", "html")
+from workbench.dashboards.parts.outputs import result_of
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import OWN, Setting, Values, is_same, menu
+from workbench.dashboards.parts.uploads import File, Upload
 
 
-class Preset:
+class Preset(dict[str, Any]):
     """Settings that teach one thing, and the sentence that says what."""
 
     def __init__(self, lesson: str, **settings: Any) -> None:
-        self.lesson, self.settings = lesson, settings
+        super().__init__(settings)
+        self.lesson = lesson
 
 
-class Dashboard(pn.viewable.Viewer):
-    """The base of all dashboards. In Python a bad setting raises; on the page it gives a sentence."""
+class Outcome(NamedTuple):
+    values: Values | None = None
+    problem: str = ""
+    result: Result | None = None  # Beside a problem, it is an older one.
+
+
+class Dashboard:
+    """The base of all pages. Declare controls and ``presets`` in the class, and give it ``compute``.
+
+    In Python a bad setting raises. On the page it gives a sentence.
+
+    >>> from workbench.dashboards import Slider
+    >>> class Square(Dashboard):
+    ...     x = Slider(0, 9)
+    ...     @classmethod
+    ...     def compute(cls, settings):
+    ...         return f"Its square is {settings.x**2}."
+    >>> Square(x=3)
+    Square(x=3)
+    """
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     _route: ClassVar[str]
     _title: ClassVar[str]
     _summary: ClassVar[str]
-    _formula: ClassVar[str]  # In TeX.
-    _extensions: ClassVar[tuple[str, ...]] = ()  # Panel's, for the scripts that its plots need.
-    _presets: ClassVar[Mapping[str, Preset]]
-    _table_label: ClassVar[str] = "Data as CSV"
+    _introduction: ClassVar[str] = ""  # Words above the plots.
+    _sketch: ClassVar[str] = ""  # For its card on the home page: SVG, 240 wide and 110 high.
+    _formula: ClassVar[str] = ""  # In TeX.
     _with_f: ClassVar[Mapping[str, str]] = {}  # What a typed ``f`` implies, unless told otherwise.
+    _settings: ClassVar[dict[str, Setting]] = {}
+
+    def __init_subclass__(cls) -> None:
+        own = {name: x for name, x in vars(cls).items() if isinstance(x, Setting)}
+        for name, setting in own.items():
+            if name in ("presets", "compute", "theme", "own") or name.startswith("_"):
+                raise ValueError(f"The page itself needs the name {name!r}. Rename that setting.")
+            own[name] = copy.copy(setting)  # It may serve other pages too, under other names.
+            own[name].name = name
+            setattr(cls, name, own[name])
+        if inspect.isfunction(vars(cls).get("compute")):
+            raise ValueError(
+                "Put @classmethod above compute(cls, settings): visitors share its results."
+            )
+        cls._settings = cls._settings | own
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", " ", cls.__name__).strip()
+        cls._route = vars(cls).get("_route", words.lower().replace(" ", "-"))
+        cls._title = vars(cls).get("_title", words.capitalize())
+        if "_summary" not in vars(cls):
+            paragraphs = [" ".join(x.split()) for x in (cls.__doc__ or "").split("\n\n")]
+            cls._summary, cls._introduction = paragraphs[0], "\n".join(paragraphs).strip()
+            cls._preset_links()  # A mistake in one is then reported at the teacher's own line.
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__()
-        for name in settings:
-            check_choice("A setting", name, self._names())
+        self._values, self._outcome = self._defaults(), Outcome()
+        self._chosen: set[str] = set()  # An upload may suit only the other settings to itself.
+        self._remarks: list[str] = []  # On the last action.
+        self._refused: dict[str, str] = {}  # The text that it could not use.
+        self._changing, self._computing = threading.RLock(), threading.Lock()
+        self._actions, self._work = Lane(), Lane()
+        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._is_served = hosts.is_served()
         self._set({**self._with_f, **settings} if "f" in settings else settings)
-
-        self._result: Result | None = None
-        self._choosing = False  # While it is True, changes to settings and controls start nothing.
-        self._refusals: list[str] = []
-        self._notice, self._check, self._footnote, self._code = (text.pane() for _ in range(4))
-        self._errors, self._progress = text.pane(margin=0), text.pane(height=3, margin=0)
-        self._background = Background(self._show_busy)
-        self._lesson = text.pane(margin=0)
-        menu = Choice(
-            "Presets", {NO_PRESET: "choose one…"} | {name: name for name in self._presets}
-        )
-        menu.name = "preset"
-        presets, self._show_preset = menu.control(self._choose_preset)
-        self._controls, self._showers = pn.Column(presets, sizing_mode="stretch_width"), {}
-        self._widgets, tabs = {}, pn.Column(margin=0)
-        for name in self._names():
-            widget, self._showers[name] = self.param[name].control(partial(self._choose, name))
-            self._widgets[name] = widget
-            (tabs if isinstance(self.param[name], Tabs) else self._controls).append(widget)
-        self._formula_place = pn.Column(margin=(8, 0), sizing_mode="stretch_width")
-        self._notice.object = text.paragraph("Computing the first result…", "notice")
-        self._plots = self._build()
-        self._downloads = pn.Row(
-            download(self._table_label, f"{self._route}.csv", self._csv),
-            download("Plots as HTML", f"{self._route}.html", self._html, threaded=False),
-            visible=False,
-        )
-        self._main = pn.Column(
-            self._progress,
-            self._errors,
-            self._lesson,
-            self._notice,
-            self._check,
-            tabs,
-            self._plots,
-            self._downloads,
-            self._formula_place,
-            self._footnote,
-            self._code,
-            sizing_mode="stretch_width",
-        )
-
-        self._show_settings()
-        self.param.watch(self._changed, self._names())
-        # A server must not wait for one visitor's first result, so there it comes once the page is up.
-        self._live = not (pn.state.curdoc and pn.state.curdoc.session_context)
-        if self._live:
-            self._show(self._compute(self._values()), [])
-        else:
-            pn.state.onload(self._refresh)
-
-    def __panel__(self) -> pn.viewable.Viewable:
-        controls = pn.Column(self._controls, width=250, margin=(8, 8, 0, 0))
-        return Shelf(pn.Row(controls, self._main, sizing_mode="stretch_width"))
+        if not self._is_served:
+            self._begin()
 
     def __repr__(self) -> str:
-        defaults, link = vars(self._defaults()), self._link()
-        changed = [name for name in link if link[name] != str(defaults[name])]
+        defaults, link = self._link(self._defaults()), self._link(self._values)
+        changed = [name for name in link if link[name] not in (defaults[name], OWN)]
         settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
         return f"{type(self).__name__}({settings})"
 
+    def __panel__(self) -> Any:
+        return hosts.Component(self)
+
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
-        # Panel's scripts go with the cell, so it needs neither a set-up cell nor the internet.
-        pn.extension(*self._extensions, inline=True)
-        # A notebook has a MathJax of its own, and a second one would stop those scripts.
-        display({"text/latex": f"$${self._formula}$$"}, raw=True)
-        bundle, metadata = super()._repr_mimebundle_(include, exclude)
-        return bundle | {"text/plain": repr(self)}, metadata
+        return hosts.in_notebook(self)
 
     # For subclasses.
 
     @classmethod
-    def _compute(cls, values: Values) -> Any:
-        raise NotImplementedError
+    def compute(cls, settings: Any) -> Any:
+        """What to show for these settings, as a `page` function returns it. It runs in a thread."""
+        raise ValueError(f"{cls.__name__} needs a classmethod compute(cls, settings).")
 
-    def _build(self) -> pn.viewable.Viewable:
-        raise NotImplementedError
+    @classmethod
+    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
+        """The settings that follow when this one changes."""
+        return {}
 
-    def _draw(self, result: Any) -> None:
-        raise NotImplementedError
-
-    def _table(self, result: Any) -> pd.DataFrame:
-        raise NotImplementedError
-
-    def _unused(self) -> set[str]:
+    def _unused(self, v: Values) -> set[str]:
         """The settings that mean nothing beside the others' present values. Their controls hide."""
         return set()
 
-    def _add_control(self, widget: Any, *, after: str) -> None:
-        """Put a button under a setting's control. It hides with it."""
-        above = self._widgets[after]
-        widget.param.update(margin=(0, 14, 6, 14), sizing_mode="stretch_width")
-        above.param.watch(lambda event: widget.param.update(visible=event.new), "visible")
-        self._controls.insert(self._controls.index(above) + 1, widget)
+    def _buttons(self) -> Mapping[str, str]:
+        """Markup to go under some settings' controls. ``data-do="x"`` calls ``_on_x(value)``."""
+        return {}
 
-    def _verdict_line(self, result: Result) -> str:
-        report = result.check
-        how = f"is within about {report.max_error:.0e} of" if report.max_error else "equals its"
-        agreed = f"{result.checked} {how} finite differences."
-        detail = agreed if report.verdict == "right" else report.diagnosis
-        return text.verdict_line(report.verdict, f"{detail} {result.ran}")
+    def _form(self, v: Values) -> str:
+        """Further controls, above the result. They do not wait for it."""
+        return ""
 
-    # Settings.
+    def _begin(self) -> None:
+        self._outcome = Outcome(self._values, "", self._result_for(self._values))
+
+    # Values.
 
     @classmethod
     def _names(cls) -> list[str]:
-        return [
-            name for name, setting in cls.param.objects().items() if isinstance(setting, Setting)
-        ]
+        return [name for name, setting in cls._settings.items() if setting.is_linked]
 
     @classmethod
     def _defaults(cls) -> Values:
-        return SimpleNamespace(**{name: cls.param[name].default for name in cls._names()})
+        return Values(**{name: setting.default for name, setting in cls._settings.items()})
 
-    def _values(self) -> Values:
-        return SimpleNamespace(**{name: getattr(self, name) for name in self._names()})
+    @classmethod
+    def _changed(cls, before: Values, settings: Mapping[str, Any]) -> Values:
+        """They are set in the order of their declaration, since one may decide another's options."""
+        for name in settings.keys() - cls._settings.keys():
+            check_choice("A setting", name, cls._names())
+        v = copy.copy(before)
+        for name in filter(settings.__contains__, cls._settings):
+            old, new = getattr(v, name), cls._settings[name].checked(settings[name], v)
+            setattr(v, name, new)
+            # A table that is handed over again may have been changed in the meantime.
+            if not is_same(old, new) or isinstance(
+                settings[name], getattr(cls._settings[name], "own", ())
+            ):
+                v = cls._changed(v, cls._implied(name, v))
+        return v
 
     def _set(self, settings: Mapping[str, Any]) -> None:
-        """Set them in the order of their declaration, since one may decide another's options."""
-        for name in self._names():
-            if name in settings:
-                setattr(self, name, settings[name])
+        """All of them, or none."""
+        with self._changing:
+            self._values = self._changed(self._values, settings)
+            self._chosen |= settings.keys()
+            self._remarks, self._refused = [], {}
 
-    def _choose(self, name: str, value: Any) -> None:
-        try:
-            if not self._choosing:
-                self._choose_all({name: value})
-        except ValueError as error:
-            self._errors.object = text.errors([str(error)])
+    @classmethod
+    def _link(cls, v: Values) -> dict[str, str]:
+        """Every setting, so that a link outlives a change of defaults."""
+        return {name: cls._settings[name].text(getattr(v, name)) for name in cls._names()}
 
-    def _choose_preset(self, name: str) -> None:
-        if name != NO_PRESET:
-            self._choose_all(self._preset_values(name))
+    @classmethod
+    @cache
+    def _preset_links(cls) -> dict[str, dict[str, str]]:
+        presets = cls.presets
+        if not (
+            isinstance(presets, Mapping) and all(isinstance(x, Mapping) for x in presets.values())
+        ):
+            raise ValueError(
+                'Give each preset a name and its settings, as in {"Fast": dict(rate=2)}.'
+            )
+        return {name: cls._link(cls._changed(cls._defaults(), x)) for name, x in presets.items()}
 
-    def _choose_all(self, settings: Mapping[str, Any]) -> None:
-        """One result for all the settings, not one for each."""
-        self._choosing = True
-        try:
-            self._set(settings)
-        finally:
-            self._choosing = False
-        self._changed()
-
-    def _preset_values(self, name: str) -> dict[str, Any]:
-        return vars(self._defaults()) | self._presets[name].settings
+    def _kept(self, v: Values) -> dict[str, str]:
+        kept = {name: x for name, x in self._settings.items() if not x.is_linked}
+        return {n: x.text(getattr(v, n)) for n, x in kept.items() if getattr(v, n) is not x.default}
 
     def _open_link(self, query: Mapping[str, str]) -> None:
         """Take the good settings of a link, and name the bad ones on the page."""
         refusals, query = [], {**self._with_f, **query} if "f" in query else query
-        for name in self._names():
+        for name in filter(query.__contains__, self._names()):
+            setting = self._settings[name]
             try:
-                if name in query:
-                    setattr(self, name, self.param[name].parse(query[name]))
+                self._set({name: setting.parse(query[name])})
             except ValueError as error:
                 refusals.append(f"In this link, {error} The default is used.")
-        if own := [
-            n for n in self._names() if query.get(n) == OWN and hasattr(self.param[n], "own")
-        ]:
-            # The other refusals follow from this one, such as that of a column's name.
-            refusals = [
-                f"This link was made with someone's own {own[0]}, which no link holds. Load it again."
-            ]
-        self._refusals = refusals
+                if isinstance(setting, Source) and query[name] == OWN:
+                    whose = f"This link was made with someone's own {name}, which no link holds."
+                    refusals.insert(0, f"{whose} Load it again.")
+        # Other refusals follow from that of someone's own table, such as that of a column's name.
+        self._remarks = refusals[:1] if refusals and refusals[0].startswith("This") else refusals
 
-    def _link(self, values: Values | None = None) -> dict[str, str]:
-        """Every setting that text can stand for, so that a link outlives a change of defaults."""
-        pairs = vars(values or self._values()).items()
-        return {name: str(value) for name, value in pairs if isinstance(value, str | int | float)}
+    # Actions.
 
-    def _changed(self, *_: Any) -> None:
-        if not self._choosing:
-            self._refusals = []
-            with pn.io.hold():
-                self._show_settings()
-                if self._live:
-                    self._refresh()
-
-    def _show_settings(self) -> None:
-        self._choosing, unused = True, self._unused()
+    def _choose(self, name: str, typed: str) -> None:
         try:
-            for name, show in self._showers.items():
-                show(getattr(self, name))
-                self._widgets[name].visible = name not in unused
-        finally:
-            self._choosing = False
-        link = self._link()
-        matching = (
-            name
-            for name in self._presets
-            if link == {key: str(value) for key, value in self._preset_values(name).items()}
-        )
-        self._show_preset(name := next(matching, NO_PRESET))
-        self._lesson.object = text.paragraph(
-            "" if name == NO_PRESET else self._presets[name].lesson, "lesson"
-        )
+            self._set({name: self._settings[name].chosen(typed)})
+        except ValueError as error:
+            self._remarks, self._refused = [str(error)], {name: typed}
+
+    def _on_preset(self, name: str) -> None:
+        if name in self.presets:
+            self._set(
+                {n: self._settings[n].default for n in self._names()} | {**self.presets[name]}
+            )
+
+    def _take(self, name: str, file: File) -> None:
+        if isinstance(self._settings.get(name), Upload):
+            self._set({name: file})
+
+    def _on_override(self, typed: str, about: str) -> None:
+        name, _, key = about.partition(".")
+        if file := getattr(self._values, name):
+            self._set({name: replace(file, typed={**file.typed, key: typed.strip()})})
 
     # Results.
 
-    def _refresh(self) -> None:
-        self._live = True
-        self._background.submit(partial(self._attempt, self._values()))
+    def _result_for(self, v: Values) -> Result:
+        if self._is_served and OWN not in self._link(v).values() and not self._kept(v):
+            return self._for_everyone(v)
+        return result_of(lambda: self.compute(copy.copy(v)))
 
-    def _attempt(self, values: Values) -> Callable[[], None]:
-        try:
-            if len(self._link(values)) < len(vars(values)):  # The visitor's own data or function.
-                return partial(self._show, self._compute(values), [])
-            return partial(
-                self._show, _for_everyone(self._route, type(self), *vars(values).items()), []
-            )
-        except Exception as error:
-            sentence = explain(error)
-        if self._result is None:
-            fallback = self._compute(self._defaults())
-            return partial(self._show, fallback, [f"{sentence} The plots show the defaults."])
-        return partial(self._show, None, [f"{sentence} The plots show the last good settings."])
+    @classmethod
+    def _for_everyone(cls, v: Values) -> Result:
+        """When a whole class moves to the same link, it is computed once."""
+        return _shared(json.dumps(cls._link(v)), cls)
 
-    def _show(self, result: Result | None, problems: list[str]) -> None:
-        self._errors.object = text.errors(self._refusals + problems)
-        # Beside a problem, the downloads would hold the data of other settings than those shown.
-        offered = result.downloads if result and not problems else ()
-        self._downloads.visible = bool(offered)
-        for button, kind in zip(self._downloads, ("csv", "html"), strict=True):
-            button.visible = kind in offered
-        if result is not None:
-            self._draw(result)
-            self._result = result
-            self._notice.object = text.paragraph(result.notice, "notice")
-            self._check.object = self._verdict_line(result)
-            self._footnote.object = text.paragraph(result.footnote, "quiet")
-            self._code.object = text.code_block(result.code)
-        if problems and self._result:
-            self._notice.object = text.paragraph(self._result.notice, "notice older")
-            self._check.object = text.verdict_line("not run", "These settings give no result.")
+    def _wake(self) -> None:
+        if self._connections:
+            self._actions.submit(self._publish)
+            self._work.submit(self._catch_up)
 
-    def _csv(self) -> bytes:
-        return as_csv(self._table(self._result))
+    def _catch_up(self) -> Outcome:
+        """Compute for the present values. Any that came and went meanwhile are skipped."""
+        with self._computing:
+            if self._outcome.values is not self._values:
+                try:
+                    with in_turn():
+                        self._outcome = Outcome(v := self._values, "", self._result_for(v))
+                except (Exception, SystemExit) as error:
+                    self._outcome = Outcome(v, explain(error), self._outcome.result)
+                self._publish()
+            if (outcome := self._outcome).result and outcome.result.later and not outcome.problem:
+                THREADS.submit(self._complete, outcome, outcome.result.later)
+            return outcome
 
-    def _html(self) -> bytes:
-        above = [f"<h1>{escape(self._title)}</h1>", self._notice.object, self._check.object]
-        return as_html(
-            self._title, "".join(above), self._plots, self._footnote.object + self._code.object
-        )
+    def _complete(self, outcome: Outcome, later: Any) -> None:
+        result = later()
+        with self._computing:
+            if self._outcome is outcome:
+                self._outcome = outcome._replace(result=result)
+                self._publish()
 
-    def _show_busy(self, busy: bool) -> None:
-        self._progress.object = '<div class="busy" role="progressbar"></div>' if busy else ""
+    def _publish(self) -> None:
+        for connection in list(self._connections):
+            connection.publish()
+
+    def _screen(self) -> dict[str, str]:
+        """All that the browser shows, part by part."""
+        with self._changing:
+            v, remarks, refused = self._values, self._remarks, self._refused
+        (computed, problem, result), link = self._outcome, self._link(v)
+        preset = next((name for name, x in self._preset_links().items() if x == link), "")
+        is_older, parts = bool(problem or refused), dict(result.parts) if result else {}
+        sentences = [*remarks, *([problem] if problem else [])]
+        if result and is_older:
+            sentences[-1] += "\nWhat is below is older, from the last good settings."
+            parts["verdict"] = text.verdict_line("not run", "") if parts["verdict"] else ""
+        elif result:
+            files = {name: label for name, (label, _) in result.tables(self._route).items()}
+            files |= {f"{self._route}.html": "Plots as HTML"} if result.is_handout else {}
+            parts["downloads"] = text.row(*(text.download(x, name) for name, x in files.items()))
+        lesson = getattr(self.presets.get(preset), "lesson", "") or self._introduction
+        labels = result.labels if result and not problem else {}
+        tabs, controls, unused, buttons = [], [], self._unused(v), self._buttons()
+        if self.presets:
+            options = {"": "choose one…"} | {name: name for name in self.presets}
+            presets = menu('data-do="preset"', options, preset)
+            controls.append(f'<label class="setting-preset"><span>Presets</span>{presets}</label>')
+        for name in (name for name in link if name not in unused):
+            setting = self._settings[name]
+            label = labels.get(name) or setting.label or name.replace("_", " ")
+            markup = setting.control(v, label, refused.get(name)) + buttons.get(name, "")
+            (tabs if isinstance(setting, Tabs) else controls).append(markup)
+        return parts | {
+            "state": "busy" if computed is not v else "older" if is_older else "",
+            "controls": "".join(controls),
+            "tabs": "".join(tabs),
+            "remarks": text.errors(sentences) + text.paragraph(lesson, "lesson"),
+            "form": self._form(v),
+            "formula": self._formula,
+            "link": json.dumps(link),
+            "kept": json.dumps(self._kept(v)),
+        }
+
+    def _file(self, name: str, step: int | None = None) -> bytes:
+        """A download, for the present values. ``step`` is where the browser's player stands."""
+        _, problem, result = self._catch_up()
+        makers = {}
+        if result and not (problem or self._refused):
+            makers = {n: make for n, (_, make) in result.tables(self._route).items()} | {
+                **result.files
+            }
+            if result.is_handout:
+                makers[f"{self._route}.html"] = lambda: as_html(self._title, self._screen(), step)
+        if name not in makers:
+            raise ValueError(f"The present settings give no {name:.80}.")
+        return makers[name]()
 
 
 @remember
-def _for_everyone(route: str, kind: type[Dashboard], *settings: tuple[str, Any]) -> Result:
-    """When a whole class moves to the same setting, it is computed once."""
-    return kind._compute(Values(**dict(settings)))
+def _shared(link: str, kind: type[Dashboard]) -> Result:
+    settings = {name: kind._settings[name].parse(x) for name, x in json.loads(link).items()}
+    return result_of(lambda: kind.compute(kind._changed(kind._defaults(), settings)))

@@ -1,60 +1,18 @@
 """Files that a visitor takes away. Each is made in memory, when its button is pressed."""
 
-import io
-from collections.abc import Callable
-from typing import Any
+import json
+from collections.abc import Mapping
+from html import escape
 
 import numpy as np
 import pandas as pd
-import panel as pn
-import panel_material_ui as mui
-from bokeh.embed import file_html
-from bokeh.models import Spacer
-from bokeh.resources import INLINE
 
-from workbench.dashboards.parts import text
-from workbench.dashboards.parts.background import in_thread
+from workbench.dashboards.parts import scripts
 
+BRACKET = r"\u003c"  # In JSON, where a plain < could end the script.
 # How a formula starts. A lone sign before digits and their marks is harmless, as in -1,5 or +44 20 7946.
 FORMULA = r"\s*[=+\-@]|[\t\r]"
 SIGNED = r" *[+-][0-9.,'’ \xa0]*(?:[0-9.][eE][+-]?[0-9]+)?%? *"
-PAGE = """
-{% block postamble %}<meta name="viewport" content="width=device-width"><style>{{ style }}
-html, body { display: block; height: auto; }
-main { max-width: 1200px; margin: 24px auto; padding: 0 16px; }
-section { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(380px, 100%), 1fr));
-          gap: 16px; margin: 16px 0; }
-</style>{% endblock %}
-{% block contents %}<main>{{ above }}<section>
-{% for root in roots %}<div>{{ embed(root) }}</div>{% endfor %}
-</section>{{ below }}</main>{% endblock %}
-"""
-
-
-def download(label: str, filename: str, make: Callable[[], bytes], *, threaded: bool = True) -> Any:
-    """A button for a file. A large table takes seconds to write, so ``make`` runs in a thread.
-
-    One that reads the live plots must not, since only the page's own thread may.
-    """
-
-    def made(content: bytes) -> io.BytesIO:
-        # The browser saves a file only when its data changes, so the media type counts the presses.
-        kind = {filename.rpartition(".")[2]: f"octet-stream;press={button._clicks}"}
-        button._mime_types = {"application": kind}
-        return io.BytesIO(content)
-
-    async def in_the_background() -> io.BytesIO:
-        return made(await in_thread(make))
-
-    button: Any = mui.FileDownload(
-        callback=in_the_background if threaded else lambda: made(make()),
-        filename=filename,
-        label=label,
-        size="small",
-        margin=(6, 8, 6, 0),
-        sx={"textTransform": "none"},
-    )
-    return button
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
@@ -116,33 +74,16 @@ def _headings(frame: pd.DataFrame) -> pd.Series:
     return pd.Series([str(name) for name in frame.columns], dtype=object)
 
 
-def as_html(title: str, above: str, view: Any, below: str) -> bytes:
-    """One page, with every script inside it, of what ``view`` shows between two pieces of markup."""
-    plots, markup = [], []
-    for pane in _shown(view):
-        if isinstance(pane, pn.pane.Bokeh) and hasattr(pane.object, "renderers"):
-            plots.append(pane.object)
-        elif isinstance(pane, pn.pane.Plotly):
-            markup.append(pane.object.to_html(full_html=False, default_height=520))
-        elif isinstance(pane, pn.pane.HTML):
-            markup.append(pane.object)
-    page = file_html(
-        plots or [Spacer()],
-        INLINE,
-        title,
-        template=PAGE,
-        template_variables={
-            "style": text.STYLE.replace(":host", "body"),
-            "above": above,
-            "below": "".join([*markup, below]),
-        },
-        suppress_callback_warning=True,
-    )
-    return page.encode()
-
-
-def _shown(view: Any) -> list[Any]:
-    if not view.visible or "unsaved" in view.css_classes:
-        return []
-    is_layout = isinstance(view, pn.layout.ListLike)
-    return [pane for child in view for pane in _shown(child)] if is_layout else [view]
+def as_html(title: str, screen: Mapping[str, str], step: int | None) -> bytes:
+    """One page of what is on the screen, with every script inside it."""
+    link = ", ".join(f"{name} = {value}" for name, value in json.loads(screen["link"]).items())
+    parts = "".join(screen[name] for name in ("remarks", "notice", "verdict", "body", "below"))
+    plots = {key: x for key, x in screen.items() if key.startswith("plots ")}
+    needed = ["Bokeh"] if plots else ["Plotly"] if "data-relief" in parts else []
+    held = {"plots": plots, "step": step, "scripts": [*map(scripts.library, needed)]}
+    return f"""<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>
+<meta name="viewport" content="width=device-width"><style>{scripts.own("page.css")}</style>
+<main class="workbench saved"><h1>{escape(title)}</h1>{parts}<p class="quiet">{escape(link)}</p></main>
+<script type="application/json" id="held">{json.dumps(held).replace("<", BRACKET)}</script>
+<script type="module">{scripts.own("plots.js")}
+showSaved(document.querySelector("main"), JSON.parse(held.textContent))</script></html>""".encode()

@@ -10,19 +10,18 @@ import xarray as xr
 from workbench.arrays.devices import Array, has_gpu, to_gpu, to_host
 from workbench.arrays.dtypes import resolution
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Values
-from workbench.dashboards.parts.settings import Choice
+from workbench.dashboards.parts.settings import Choice, Values
 from workbench.plots.palette import BLUE, RED
 
 BACKENDS = {"fused": "fused CPU kernel", "reference": "NumPy reference", "gpu": "fused GPU kernel"}
 
 
 def backend_choice() -> Choice:
-    return Choice("Backend", {k: words for k, words in BACKENDS.items() if k != "gpu" or has_gpu()})
+    return Choice({x: k for k, x in BACKENDS.items() if k != "gpu" or has_gpu()}, label="Backend")
 
 
 def dtype_choice() -> Choice:
-    return Choice("Dtype", {name: name for name in ("float64", "float32", "float16", "bfloat16")})
+    return Choice(["float64", "float32", "float16", "bfloat16"], label="Dtype")
 
 
 def backend_of(v: Values) -> Any:
@@ -79,4 +78,4 @@ class ErrorPlot:
         floor, (x,) = resolution(np.dtype(dtype)) / 50, errors.coords.values()
         charts.fill(self.source, x=x, **{str(k): np.fmax(errors[k].values, floor) for k in errors})
         charts.set_range(self.plot.y_range, floor / 2, 3)
-        self.plot.title.text = f"Where the textbook breaks, in {dtype}"
+        self.plot.title.text = f"Digits lost, in {dtype}"

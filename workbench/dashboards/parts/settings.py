@@ -1,27 +1,20 @@
-"""A setting is declared once, and that gives its Python check, its control and its form in a link."""
+"""A setting is declared once, and that gives its check, its control and its form in a link."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from html import escape
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
-import panel_material_ui as mui
-import param
 
 from workbench.arrays.arguments import check_choice, check_count, check_number
+from workbench.studies import formulas
 
+Values: TypeAlias = SimpleNamespace  # Every setting of a page. A change makes a new one.
 OWN = "your own"
-COMPACT = {
-    "& .MuiCheckbox-root": {"padding": "2px 4px 2px 9px"},
-    "& label": {"marginRight": "10px"},
-}
-BUTTON: dict[str, Any] = {
-    "variant": "outlined",
-    "size": "small",
-    "margin": (6, 8, 6, 0),
-    "sx": {"textTransform": "none"},
-}
+MOST_STOPS = 100_000
 
 
 def decades(first: int, last: int, digits: Iterable[float] = (1, 3)) -> tuple[float, ...]:
@@ -36,277 +29,232 @@ def decades(first: int, last: int, digits: Iterable[float] = (1, 3)) -> tuple[fl
 
 def evenly(first: float, last: float, step: float) -> tuple[float, ...]:
     """Round numbers a step apart, with both ends."""
-    return tuple(round(first + i * step, 9) + 0.0 for i in range(round((last - first) / step) + 1))
+    digits, count = 9 - math.floor(math.log10(step)), math.ceil((last - first) / step - 1e-9)
+    return (*(round(first + i * step, digits) + 0.0 for i in range(count)), float(last))
 
 
-def split_names(line: str) -> list[str]:
-    """Names with commas between them. One that holds a comma is in double quotes, as in CSV."""
-    try:
-        return [
-            name for row in csv.reader(io.StringIO(line), skipinitialspace=True) for name in row
-        ]
-    except csv.Error:
-        return [line]
+class Setting:
+    """An attribute of a dashboard. It refuses a bad value with a sentence, wherever that came from."""
 
+    name, is_linked = "value", True
 
-def join_names(names: Iterable[Any]) -> str:
-    """The line that `split_names` reads.
+    def __init__(self, value: Any = None, *, label: str = "") -> None:
+        self.default, self.label = value, label
 
-    >>> join_names(["age", "town, country"])
-    'age,"town, country"'
-    """
-    return ",".join(
-        name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
-        for name in map(str, names)
-    )
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
 
+    def __get__(self, dashboard: Any, owner: type | None = None) -> Any:
+        return self if dashboard is None else getattr(dashboard._values, self.name)
 
-class Setting(param.Parameter):
-    """A dashboard's parameter. It refuses a bad value with a sentence, wherever that came from."""
+    def __set__(self, dashboard: Any, value: Any) -> None:
+        dashboard._set({self.name: value})
+        dashboard._wake()
 
-    __slots__ = ()
+    def checked(self, value: Any, v: Values) -> Any:
+        """The value to keep. ``v`` holds the other settings."""
+        return value
+
+    def text(self, value: Any) -> str:
+        return str(value)
 
     def parse(self, text: str) -> Any:
         """The value that this text in a link stands for. It is checked when it is set."""
         return text
 
-    def _look(self) -> dict[str, Any]:
-        place = {"sizing_mode": "stretch_width", "margin": (8, 14, 8, 14)}
-        return {
-            "label": self.label,
-            "size": "small",
-            "css_classes": [f"setting-{self.name}"],
-            **place,
-        }
+    def chosen(self, text: str) -> Any:
+        """The value that the control means by this text."""
+        return self.parse(text)
 
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        """A widget that calls ``choose`` with the user's value, and a function that shows a value."""
-        raise NotImplementedError
+    def control(self, v: Values, label: str, typed: str | None = None) -> str:
+        """The markup. ``typed`` is text that was refused, and stays in its box to be mended."""
+        shown = escape(self.text(getattr(v, self.name)) if typed is None else typed)
+        box = f'<input data-set="{self.name}" value="{shown}" spellcheck="false">'
+        return self._labelled(label, box)
+
+    def _labelled(self, label: str, markup: str) -> str:
+        return f'<label class="setting-{self.name}"><span>{escape(label)}</span>{markup}</label>'
 
 
-class Slider(Setting):
-    """A number between the first and last stop. The slider visits the stops; Python may go between."""
+class Number(Setting):
+    """A typed number from ``low`` to ``high``. It is whole if they and ``value`` are ints.
 
-    __slots__ = ("stops",)
+    >>> Number(1, 500, value=30).default
+    30
+    """
 
-    def __init__(self, default: float, label: str, stops: Iterable[float]) -> None:
-        super().__init__(default, label=label)
-        self.stops = tuple(stops)
+    def __init__(self, low: float, high: float, *, value: Any = None, label: str = "") -> None:
+        check_number("high", high, above=check_number("low", low))
+        given = low, high, low if value is None else value
+        self.kind = int if all(isinstance(x, numbers.Integral) for x in given) else float
+        self.low, self.high = low, high
+        super().__init__(self.checked(given[-1], Values()), label=label)
 
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        if isinstance(self.stops[0], int):
-            check_count(self.name, value, at_least=int(self.stops[0]))
-        check_number(self.name, value, at_least=self.stops[0], at_most=self.stops[-1])
+    def checked(self, value: Any, v: Values) -> Any:
+        if self.kind is int:
+            check_count(self.name, value, at_least=int(self.low))
+        within = min(value, 1e308) if isinstance(value, int) else value
+        check_number(self.name, within, at_least=self.low, at_most=self.high)
+        return self.kind(value)
 
     def parse(self, text: str) -> Any:
         try:
-            return type(self.stops[0])(text)
+            number = float(text.replace("−", "-"))
         except ValueError:
             return text
-
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        slider = mui.IntSlider(
-            start=0,
-            end=len(self.stops) - 1,
-            show_value=False,
-            tooltips=False,
-            size="small",
-            sizing_mode="stretch_width",
-            margin=(2, 14, 0, 14),
-            css_classes=[f"setting-{self.name}"],
-        )
-        # Panel would wait 50 ms. `Background` skips old moves.
-        slider._debounce = 0  # type: ignore[misc]
-        shown = self.default
-
-        def nearest(value: float) -> int:
-            return int(np.argmin(np.abs(np.array(self.stops) - value)))
-
-        def moved(event: Any) -> None:
-            if event.new != nearest(shown):  # Otherwise `show` moved it, perhaps between stops.
-                choose(self.stops[int(np.clip(event.new, 0, len(self.stops) - 1))])
-
-        def show(value: float) -> None:
-            nonlocal shown
-            shown = value
-            slider.param.update(value=nearest(value), label=f"{self.label}: {value:g}")
-
-        slider.param.watch(moved, "value")
-        return slider, show
+        return int(number) if self.kind is int and number.is_integer() else number
 
 
-class Choice(Setting):
-    """One of a few named options or, where ``own`` gives a type, the user's own object."""
+class Slider(Number):
+    """A number from ``low`` to ``high``, or one of a list of stops. Python may go between stops.
 
-    __slots__ = ("options", "own")
-
-    def __init__(self, label: str, options: Mapping[str, str], *, own: type | None = None) -> None:
-        super().__init__(next(iter(options)), label=label)
-        self.options, self.own = dict(options), own  # Each value, with the words that show it.
-
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        if self.own is None or not isinstance(value, self.own):
-            name = f"{self.name}, unless it is a {self.own.__name__}," if self.own else self.name
-            check_choice(name, value if isinstance(value, str) else type(value), self.options)
-
-    def _widget(self) -> Any:
-        return mui.Select(**self._look())
-
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        select = self._widget()
-        theirs: dict[str, Any] = {}
-        showing = False
-
-        def picked(event: Any) -> None:
-            if not showing:
-                choose(theirs.get(event.new, event.new))
-
-        def show(value: Any) -> None:
-            nonlocal showing
-            if not isinstance(value, str):
-                theirs[OWN], value = value, OWN
-            options = {words: key for key, words in self.options.items()} | {k: k for k in theirs}
-            showing = True
-            try:
-                select.param.update(options=options, value=value)
-            finally:
-                showing = False
-
-        select.param.watch(picked, "value")
-        return select, show
-
-
-class Tabs(Choice):
-    """Which plots are shown. Its control goes above them."""
-
-    __slots__ = ()
-
-    def _widget(self) -> Any:
-        return mui.RadioButtonGroup(
-            size="small",
-            margin=(4, 0),
-            css_classes=[f"setting-{self.name}"],
-            sx={
-                "& button": {"whiteSpace": "nowrap", "textTransform": "none", "padding": "3px 14px"}
-            },
-        )
-
-
-class Several(Setting):
-    """One or more of a few names, with commas between them. Python may give a list."""
-
-    __slots__ = ("options",)
-
-    def __init__(self, default: str, label: str, options: Iterable[str]) -> None:
-        super().__init__(default, label=label)
-        self.options = list(options)
-
-    def __set__(self, owner: Any, value: Any) -> None:
-        super().__set__(
-            owner, ",".join(map(str, value)) if isinstance(value, list | tuple) else value
-        )
-
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        names = value.split(",") if isinstance(value, str) else [value]
-        for name in names:
-            check_choice(f"each of {self.name}", name, self.options)
-        if len(set(names)) < len(names):
-            raise ValueError(f"{self.name} holds a name twice. Give each once.")
-
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        box = mui.CheckBoxGroup(
-            options=self.options,
-            inline=True,
-            sizing_mode="stretch_width",
-            margin=(0, 6, 0, 14),
-            sx=COMPACT,
-        )
-        box.param.watch(lambda event: choose(event.new), "value")
-        return box, lambda value: box.param.update(value=value.split(","))
-
-
-class Columns(Setting):
-    """Any of a table's columns, or none, with commas between them. Python may give a list."""
-
-    __slots__ = ("options",)
-
-    def __init__(self, label: str) -> None:
-        super().__init__("", label=label)
-        self.options: list[str] = []
-
-    def __set__(self, owner: Any, value: Any) -> None:
-        super().__set__(owner, join_names(value) if isinstance(value, list | tuple) else value)
-
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        for name in split_names(value) if isinstance(value, str) else [value]:
-            check_choice(f"each column of {self.name}", name, self.options)
-
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        look = self._look() | {
-            "margin": (8, 6, 6, 14),
-            "styles": {"max-height": "150px", "overflow": "auto"},
-        }
-        del look["size"]
-        box = mui.CheckBoxGroup(inline=False, sx=COMPACT, **look)
-
-        def show(value: str) -> None:
-            box.param.update(options=self.options, value=split_names(value))
-
-        box.param.watch(lambda event: choose(event.new), "value")
-        return box, show
-
-
-class Text(Setting):
-    """One line that the user types. It takes effect on Enter, or on leaving the box."""
-
-    __slots__ = ()
-    LONGEST = 200
-
-    def __init__(self, default: str, label: str) -> None:
-        super().__init__(default, label=label)
-
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        if not isinstance(value, str) or len(value) > self.LONGEST:
-            raise ValueError(f"{self.name} must be text of at most {self.LONGEST} characters.")
-
-    def control(self, choose: Callable[[Any], None]) -> tuple[Any, Callable[[Any], None]]:
-        box = mui.TextInput(**self._look())
-        box.param.watch(lambda event: choose(event.new), "value")
-        return box, lambda value: box.param.update(value=value)
-
-
-class Numbers(Text):
-    """A few numbers with commas or spaces between them. Python may give a list."""
-
-    __slots__ = ("counts", "infinite")
+    >>> Slider(0.01, 2.0, value=0.5, log=True).stops[:3], Slider([1, 2, 5]).stops
+    ((0.01, 0.011, 0.012), (1, 2, 5))
+    """
 
     def __init__(
         self,
-        default: str,
-        label: str,
+        low: Any,
+        high: float | None = None,
         *,
-        counts: Sequence[int] = range(2, 13),
-        infinite: bool = False,
+        value: float | None = None,
+        step: float | None = None,
+        log: bool = False,
+        label: str = "",
     ) -> None:
-        super().__init__(default, label)
-        self.counts, self.infinite = counts, infinite
+        if high is None and np.ndim(low) != 1:
+            raise ValueError("A slider needs both ends, as in Slider(0, 10), or a list of stops.")
+        stops = sorted(low) if high is None else [low, high]
+        is_whole = all(isinstance(x, numbers.Integral) for x in (*stops, step or 1))
+        first, last = stops[0] if is_whole else float(stops[0]), stops[-1]
+        super().__init__(first, last, value=value, label=label)
+        if high is not None and log:
+            check_number("With log=True, low", low, above=0)
+            stops += [float(f"{x:.2g}") for x in np.geomspace(low, high, 50)]
+        elif high is not None:
+            step = step or max(10 ** round(math.log10((high - low) / 100)), self.kind is int)
+            stops += evenly(low, high, check_number("step", step, above=(high - low) / MOST_STOPS))
+        self.stops = tuple(
+            sorted({self.kind(x) for x in (*stops, self.default) if first <= x <= last})
+        )
 
-    @staticmethod
-    def read(text: str) -> np.ndarray:
-        return np.array(text.replace("−", "-").strip("[] ").replace(",", " ").split(), float)
+    def chosen(self, text: str) -> Any:
+        return self.stops[min(max(int(text), 0), len(self.stops) - 1)]
 
-    def __set__(self, owner: Any, value: Any) -> None:
-        listed = isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1
-        super().__set__(owner, ", ".join(map(str, value)) if listed else value)
+    def nearest(self, value: float) -> int:
+        return int(np.argmin(np.abs(np.array(self.stops) - value)))
 
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        fewest, most = self.counts[0], self.counts[-1]
-        many = f"{fewest} to {most}" if len(self.counts) > 2 else most
-        wanted = f"{self.name} must be {many} numbers of size up to 1e9, such as 2, -0.5"
-        try:
-            numbers = self.read(value if len(value) < 400 else "too long")
-        except (ValueError, TypeError, AttributeError):
-            raise ValueError(f"{wanted}, but it is {value!r:.60}.") from None
-        usable = (np.abs(numbers) <= 1e9) | (np.isinf(numbers) & self.infinite)
-        if not (len(numbers) in self.counts and usable.all()):
-            raise ValueError(f"{wanted}, but it is {value!r:.60}.")
+    def control(self, v: Values, label: str, typed: str | None = None) -> str:
+        value = getattr(v, self.name)
+        return self._labelled(
+            f"{label}: {value:.7g}",
+            f'<input type="range" data-set="{self.name}" max="{len(self.stops) - 1}" '
+            f'value="{self.nearest(value)}" aria-valuetext="{value:.7g}">',
+        )
+
+
+class Choice(Setting):
+    """One of a list of options, or of a dict from the words on the menu to the options.
+
+    >>> Choice({"Plain descent": "sgd", "Adam": "adam"}).default
+    'sgd'
+    """
+
+    def __init__(self, options: Iterable[Any], *, value: Any = None, label: str = "") -> None:
+        if isinstance(options, str) or not isinstance(options, Iterable):
+            raise ValueError("Give the options as a list, as in Choice(['sgd', 'adam']).")
+        named = isinstance(options, Mapping)
+        pairs = options.items() if named else ((getattr(x, "__name__", x), x) for x in options)  # type: ignore[attr-defined]
+        # Each option's text in a link, with its words and its value.
+        listed = [(x if isinstance(x, str) else str(words), (str(words), x)) for words, x in pairs]
+        self.options = dict(listed)
+        if not listed or len(self.options) < len(listed):
+            raise ValueError(
+                "A choice needs options, each with a name of its own. A dict gives them."
+            )
+        first = listed[0][1][1]
+        super().__init__(first if value is None else self.checked(value, Values()), label=label)
+
+    def offered(self, v: Values) -> Mapping[str, tuple[str, Any]]:
+        return self.options
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return next((key for key, (_, x) in self.options.items() if is_same(x, value)), OWN)
+
+    def checked(self, value: Any, v: Values) -> Any:
+        offered, key = self.offered(v), self.text(value)
+        check_choice(self.name, value if key == OWN else key, offered)
+        return offered[key][1]
+
+    def control(self, v: Values, label: str, typed: str | None = None) -> str:
+        words = {key: words for key, (words, _) in self.offered(v).items()}
+        chosen = self.text(getattr(v, self.name))
+        return self._labelled(label, menu(f'data-set="{self.name}"', words, chosen))
+
+
+class Toggle(Setting):
+    """True or False.
+
+    >>> Toggle(True).default
+    True
+    """
+
+    def __init__(self, value: bool = False, *, label: str = "") -> None:
+        super().__init__(self.checked(value, Values()), label=label)
+
+    def checked(self, value: Any, v: Values) -> bool:
+        check_choice(self.name, value, (True, False))
+        return bool(value)
+
+    def parse(self, text: str) -> Any:
+        return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
+
+    def control(self, v: Values, label: str, typed: str | None = None) -> str:
+        box = tick(f'data-set="{self.name}"', label, getattr(v, self.name))
+        return f'<div class="setting-{self.name}">{box}</div>'
+
+
+class Formula(Setting):
+    """A typed formula. A page gets it as a function ``f(x)`` or ``f(x, y)``, with its ``text``.
+
+    >>> print(Formula("x^2 + 1").default(3.0, 0.0))
+    10.0
+    """
+
+    def __init__(self, value: str = "x", *, label: str = "") -> None:
+        super().__init__(self.checked(value, Values()), label=label)
+
+    def __get__(self, dashboard: Any, owner: type | None = None) -> Any:
+        return self if dashboard is None else super().__get__(dashboard).text
+
+    def checked(self, value: Any, v: Values) -> formulas.Formula:
+        if not isinstance(text := getattr(value, "text", value), str):
+            raise ValueError(f"{self.name} must be text, such as 'x^2', but it is {value!r:.60}.")
+        return formulas.parse(text, self.name)
+
+    def text(self, value: Any) -> str:
+        return value.text
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Equal, for plain values. A table or an array is only ever itself."""
+    plain = str | numbers.Number | formulas.Formula
+    are_plain = isinstance(first, plain) and isinstance(second, plain)
+    if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
+        return all(map(is_same, first, second))
+    return bool(first == second) if are_plain else first is second
+
+
+def menu(attribute: str, words: Mapping[str, str], chosen: str) -> str:
+    options = (
+        f'<option value="{escape(key)}"{" selected" if key == chosen else ""}>{escape(shown)}</option>'
+        for key, shown in words.items()
+    )
+    return f"<select {attribute}>{''.join(options)}</select>"
+
+
+def tick(attribute: str, label: str, is_on: bool) -> str:
+    box = f'<input type="checkbox" {attribute}{" checked" if is_on else ""}>'
+    return f'<label class="tick">{box}{escape(label)}</label>'

@@ -8,6 +8,8 @@ import xarray as xr
 from bokeh.models import LinearColorMapper
 
 from workbench.dashboards.parts import charts
+from workbench.dashboards.parts.drawing import DECORATION
+from workbench.dashboards.parts.memory import remember
 from workbench.plots.geometry import downhill, shading
 from workbench.plots.palette import GREY
 
@@ -17,10 +19,9 @@ class SurfacePlot:
 
     def __init__(self, title: str, height: int, arrows: int = 14) -> None:
         self._across = arrows
-        self._drawn: xr.Dataset | None = None
-        self._image = charts.source("surface", "image x y dw dh")
-        self._contours = charts.source("contours", "x y")
-        self._arrows = charts.source("arrows", "x y")
+        self._image = charts.source("surface", "shade left bottom dw dh")
+        self._contours = charts.source(DECORATION, "x y")
+        self._arrows = charts.source(DECORATION, "x y")
         self.plot = plot = charts.chart(
             title, "", "", height=height, x_range=charts.fixed(), y_range=charts.fixed()
         )
@@ -28,28 +29,33 @@ class SurfacePlot:
         # Grey of rising opacity reads as height on a light page and on a dark one.
         greys = [f"{GREY}{alpha:02x}" for alpha in range(0, 96, 8)]
         mapper = LinearColorMapper(greys, low=0, high=1, nan_color="#00000000")
-        plot.image("image", "x", "y", "dw", "dh", color_mapper=mapper, source=self._image)
+        plot.image("shade", "left", "bottom", "dw", "dh", color_mapper=mapper, source=self._image)
         plot.line("x", "y", color=GREY, alpha=0.6, source=self._contours)
         plot.line("x", "y", color=GREY, width=1.2, source=self._arrows)
 
     def draw(self, surface: xr.Dataset, labels: tuple[str, str]) -> None:
-        if surface is self._drawn:
-            return
-        self._drawn, height = surface, shading(surface)
         (left, right), (bottom, top) = surface.x.values[[0, -1]], surface.y.values[[0, -1]]
         charts.set_range(self.plot.x_range, left, right)
         charts.set_range(self.plot.y_range, bottom, top)
         self.plot.xaxis.axis_label, self.plot.yaxis.axis_label = labels
-        corner = {"x": [left], "y": [bottom], "dw": [right - left], "dh": [top - bottom]}
-        self._image.data = {"image": [height.astype(np.float32)], **corner}
+        grids, contours, arrows = _ground(surface, self._across)
+        corner = {"left": [left], "bottom": [bottom], "dw": [right - left], "dh": [top - bottom]}
+        self._image.data = grids | corner
+        charts.fill(self._contours, x=contours[0], y=contours[1])
+        charts.fill(self._arrows, x=arrows.real, y=arrows.imag)
 
-        # Many separate strokes make one line, with NaN to lift the pen between them.
-        tracer = contourpy.contour_generator(surface.x, surface.y, height, line_type="Separate")
-        lift = np.full((1, 2), np.nan)
-        pieces: Any = [line for level in np.arange(1, 12) / 12 for line in tracer.lines(level)]
-        x, y = np.vstack([lift, *(part for line in pieces for part in (line, lift))]).T
-        charts.fill(self._contours, x=x, y=y)
-        x, y, dx, dy = downhill(surface, self._across)
-        arrow = np.array([0, 1, 0.7 + 0.17j, 1, 0.7 - 0.17j, np.nan])  # Turned by multiplication.
-        strokes = ((x + 1j * y)[:, None] + (dx + 1j * dy)[:, None] * arrow).ravel()
-        charts.fill(self._arrows, x=strokes.real, y=strokes.imag)
+
+@remember
+def _ground(surface: xr.Dataset, across: int) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+    """Many separate strokes make one line, with NaN to lift the pen between them."""
+    height, lift = shading(surface), np.full((1, 2), np.nan)
+    tracer = contourpy.contour_generator(surface.x, surface.y, height, line_type="Separate")
+    pieces: Any = [line for level in np.arange(1, 12) / 12 for line in tracer.lines(level)]
+    contours = np.vstack([lift, *(part for line in pieces for part in (line, lift))]).T
+    x, y, dx, dy = downhill(surface, across)
+    arrow = np.array([0, 1, 0.7 + 0.17j, 1, 0.7 - 0.17j, np.nan])  # Turned by multiplication.
+    arrows = ((x + 1j * y)[:, None] + (dx + 1j * dy)[:, None] * arrow).ravel()
+    grids = [*np.meshgrid(surface.x, surface.y), surface.loss.values, height]
+    with np.errstate(over="ignore"):
+        named = zip(("x", "y", "loss", "shade"), np.float32(grids), strict=True)  # type: ignore[arg-type]
+    return {name: [grid] for name, grid in named}, contours, arrows

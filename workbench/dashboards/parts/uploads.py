@@ -1,19 +1,24 @@
-"""A visitor's own table: held in memory for that visitor alone, and read as told."""
+"""A visitor's own file: held in memory for that visitor alone, and read as told."""
 
-from collections.abc import Callable
-from functools import partial
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
 from typing import Any
 
 import pandas as pd
-import panel as pn
-import panel_material_ui as mui
 
 from workbench.dashboards.parts import text
-from workbench.dashboards.parts.background import Background, explain
-from workbench.dashboards.parts.layout import Shelf
-from workbench.dashboards.parts.picking import FileButton
-from workbench.dashboards.parts.settings import split_names
-from workbench.data.tables import read_upload
+from workbench.dashboards.parts.background import explain
+from workbench.dashboards.parts.fields import Kept, split_names
+from workbench.data.tables import MOST_BYTES, read_upload
+
+TOO_LARGE = (
+    f"The file has more than {MOST_BYTES / 1e6:g} MB, the limit for an upload. Upload a part of it, "
+    "or read it in Python with wb.data.read_table, which has no limit."
+)
 
 
 def _truth(typed: str) -> bool | str:
@@ -44,87 +49,74 @@ OVERRIDES: dict[str, Callable[[str], Any]] = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Unready:
+    """What stands in the place of a table that cannot be used, so that no earlier one passes for it."""
+
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    name: str
+    content: bytes = field(repr=False)
+    refusal: str = ""  # Why it never arrived.
+    typed: Mapping[str, str] = field(default_factory=dict)  # The text of each override's box.
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest() + json.dumps(self.typed, sort_keys=True)
+
+    @cached_property
+    def table(self) -> pd.DataFrame | Unready:
+        """Its ``attrs`` have the file's ``name``, and as ``code`` the call that reads it in Python."""
+        try:
+            # A message says decimal=",", and whoever copies that brings the quotes along.
+            overrides = {k: OVERRIDES[k](_unquoted(x)) for k, x in sorted(self.typed.items()) if x}
+            frame = read_upload(self.whole(), **overrides)
+        except Exception as error:
+            return Unready(f"{explain(error)} Until then, “{self.name:.80}” is not used.")
+        arguments = [repr(self.name), *(f"{key}={value!r}" for key, value in overrides.items())]
+        frame.attrs |= {"name": self.name, "code": f"wb.data.read_table({', '.join(arguments)})"}
+        frame.attrs["notes"].insert(0, f"The file is “{self.name:.80}”.")
+        return frame
+
+    def whole(self) -> bytes:
+        if self.refusal:
+            raise ValueError(self.refusal)
+        return self.content
+
+
+class Upload(Kept):
+    """A `File`, or None. The browser keeps its content too."""
+
+    def text(self, value: File) -> str:
+        return json.dumps({"name": value.name, "refusal": value.refusal, "typed": value.typed})
+
+
+def button(name: str, label: str) -> str:
+    """It gives its file to the `Upload` of this name, or else to the page's action."""
+    box = f'<input type="file" data-upload="{name}" data-limit="{MOST_BYTES}" title="">'
+    return f'<label class="button file upload-{name}">{label}{box}</label>'
+
+
+def form(name: str, file: File | None) -> str:
+    """The overrides that correct how the file is read."""
+    if file is None or file.refusal:
+        return ""
+    advice = "To correct how the file is read, fill in a box: 2 for skip_rows, say."
+    boxes = (
+        f'<label class="override-{key}"><span>{key}</span><input data-do="override" '
+        f'data-about="{name}.{key}" value="{escape(file.typed.get(key, ""))}"></label>'
+        for key in OVERRIDES
+    )
+    return f'<div class="unsaved">{text.paragraph(advice, "quiet")}{text.row(*boxes)}</div>'
+
+
 def loading(frame: pd.DataFrame, name: str) -> str:
     """The line of printed code that gives ``name`` this table."""
-    return (
-        f"{name} = {frame.attrs['code']}" if "code" in frame.attrs else f"# {name} is your table."
-    )
-
-
-class TableUpload:
-    """A ``button`` for a table, and a ``form`` with the overrides that correct how it is read.
-
-    ``on_table`` gets each table that is read, or None if it could not be. The table's ``attrs``
-    have the file's ``name``, and as ``code`` the call that reads it in Python.
-    """
-
-    def __init__(
-        self,
-        label: str,
-        on_table: Callable[[pd.DataFrame | None], None],
-        on_busy: Callable[[bool], None],
-        kind: str = "upload",
-    ) -> None:
-        self._on_table, self._background = on_table, Background(on_busy)
-        self._file: tuple[str, bytes] | None = None
-        self._problem, self._boxes = text.pane(margin=0), dict[str, Any]()
-        self._overrides = Shelf()
-        self.button = FileButton(label, self._receive, self._refuse, kind)
-        self.form = pn.Column(
-            self._problem, self._overrides, sizing_mode="stretch_width", css_classes=["unsaved"]
-        )
-
-    def _receive(self, name: str, content: bytes) -> None:
-        self._file = name, content
-        look: Any = {"size": "small", "width": 150, "margin": (8, 8, 4, 0)}
-        self._boxes = {
-            name: mui.TextInput(label=name, css_classes=[f"override-{name}"], **look)
-            for name in OVERRIDES
-        }
-        for box in self._boxes.values():
-            box.param.watch(self._read, "value")
-        advice = "To correct how the file is read, fill in a box: 2 for skip_rows, say."
-        self._overrides[:] = [
-            text.pane(text.paragraph(advice, "quiet")),
-            pn.FlexBox(*self._boxes.values()),
-        ]
-        self._read()
-
-    def _refuse(self, sentence: str) -> None:
-        """The file never arrived. The last one must not pass for it."""
-        self._background.cancel()
-        self._file, self._overrides[:] = None, []
-        self._fail(sentence)
-
-    def _read(self, *_: Any) -> None:
-        typed = {name: box.value.strip() for name, box in self._boxes.items() if box.value.strip()}
-        if self._file:
-            self._background.submit(partial(self._attempt, self._file, typed))
-
-    def _attempt(self, file: tuple[str, bytes], typed: dict[str, str]) -> Callable[[], None]:
-        name, content = file
-        # A message says decimal=",", and whoever copies that brings the quotes along.
-        overrides = {key: OVERRIDES[key](_unquoted(value)) for key, value in typed.items()}
-        try:
-            frame = read_upload(content, **overrides)
-        except Exception as error:
-            return partial(self._fail, explain(error))
-        arguments = [repr(name), *(f"{key}={value!r}" for key, value in overrides.items())]
-        frame.attrs["code"] = f"wb.data.read_table({', '.join(arguments)})"
-        frame.attrs["name"] = name
-        frame.attrs["notes"].insert(0, f"The file is “{name:.80}”.")
-        return partial(self._succeed, frame)
-
-    def _succeed(self, frame: pd.DataFrame) -> None:
-        self._problem.object = ""
-        try:
-            self._on_table(frame)
-        except ValueError as error:
-            self._fail(str(error))
-
-    def _fail(self, sentence: str) -> None:
-        self._problem.object = text.errors([f"{sentence} Until then, this file is not used."])
-        self._on_table(None)
+    code = frame.attrs.get("code")
+    return f"{name} = {code}" if code else f"# {name} is your table."
 
 
 def _unquoted(typed: str) -> str:

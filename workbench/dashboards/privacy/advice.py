@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from workbench.dashboards.parts.dashboard import Values
+from workbench.dashboards.parts.settings import Values
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.dataset import class_counts, classes_of, has_rare_class, rarest
 

@@ -1,14 +1,17 @@
 """The audit's tab: an attack on the real mechanism, and on three broken ones."""
 
 import time
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Values
+from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Values
 from workbench.dashboards.privacy import shared
-from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
 from workbench.privacy.auditing import lower_bound
 from workbench.privacy.recipe import INTERCEPT
@@ -27,7 +30,7 @@ def uses(v: Values) -> set[str]:
     return {"flaw", "epsilon", "delta"}
 
 
-def compute(v: Values) -> PrivacyResult:
+def compute(v: Values) -> Result:
     began = time.perf_counter()
     found = attack(v.flaw, epsilon=v.epsilon, delta=v.delta, draws=DRAWS)
     seconds, bound = time.perf_counter() - began, found.epsilon_lower_bound
@@ -40,15 +43,16 @@ def compute(v: Values) -> PrivacyResult:
         verdict = f"Not refuted: it claims ε = {v.epsilon:g}, and the attack shows only {bound:.2f}"
     loss = shared.make_loss(AUDITED["loss"], AUDITED["reg_lambda"])
     check, check_code = shared.check_training(loss, *audited_pair()[0])
-    return PrivacyResult(
-        values=v,
-        shown=found,
+    return Result(
+        body=[Attack.of(v, found)],
+        table=partial(_table, found),
         notice=(
             f"{verdict}, at 95% confidence. Of {found.trials:,} fresh outputs from each table, the test "
             f"fires on {found.hits:,} from one and {found.false_alarms:,} from the other. "
             + _cause(v.flaw)
         ),
         check=check,
+        checked=shared.CHECKED,
         ran=f"Auditing {2 * DRAWS:,} outputs took {1000 * seconds:.0f} ms.",
         footnote=(
             "This is a simulation on two generated tables of 1,000 rows, built so that their one "
@@ -71,19 +75,19 @@ def _cause(flaw: str) -> str:
     }[flaw]
 
 
-def table(result: PrivacyResult) -> pd.DataFrame:
-    return pd.DataFrame(result.shown.scores.T, columns=["table", "neighbour"]).assign(
-        note="simulation"
-    )
+def _table(found: Any) -> pd.DataFrame:
+    return pd.DataFrame(found.scores.T, columns=["table", "neighbour"]).assign(note="simulation")
 
 
-class Attack:
+class Attack(Plots):
+    _layout = "pairs"
+
     def __init__(self) -> None:
         self._bars = charts.source("scores", "left right first second")
         self._cut = charts.source("threshold", "x y")
         self._rates = charts.source("rates", "false_alarms hits allowed")
         scores = charts.chart(
-            "What the attacker sees (simulation)", "an output's score", "outputs", height=430
+            "What the attacker sees (simulation)", "an output's score", "outputs", height=440
         )
         bars = {
             name: scores.quad(
@@ -98,7 +102,7 @@ class Attack:
         charts.add_legend(scores, bars | {"the test's threshold": cut})
         ranges = {"x_range": charts.fixed(0, 1), "y_range": charts.fixed(0, 1.02)}
         rates = charts.chart(
-            "Every threshold", "share of false alarms", "share of hits", height=430, **ranges
+            "Every threshold", "share of false alarms", "share of hits", height=440, **ranges
         )
         on = {"source": self._rates}
         allowed = rates.varea(
@@ -109,15 +113,15 @@ class Attack:
         charts.add_legend(
             rates, {"the attack": measured, "what ε allows": allowed, "guessing": chance}
         )
-        self.view = charts.grid(scores, rates, narrowest=380)
+        self.view = scores, rates
 
-    def draw(self, result: PrivacyResult) -> None:
-        v, scores = result.values, result.shown.scores
+    def draw(self, v: Values, found: Any) -> None:
+        scores = found.scores
         low, high = np.quantile(scores, [0.001, 0.999])
         edges = np.linspace(low - 0.2, high + 0.2, 61)
         first, second = (np.histogram(side, edges)[0] for side in scores)
         charts.fill(self._bars, left=edges[:-1], right=edges[1:], first=first, second=second)
-        charts.fill(self._cut, x=[result.shown.threshold] * 2, y=[0, max(*first, *second)])
+        charts.fill(self._cut, x=[found.threshold] * 2, y=[0, max(*first, *second)])
         false_alarms, growth = np.linspace(0, 1, 201), np.exp(v.epsilon)
         thresholds = np.quantile(scores[0], 1 - false_alarms)
         hits = 1 - np.searchsorted(np.sort(scores[1]), thresholds, "right") / scores.shape[1]

@@ -3,12 +3,13 @@
 import time
 
 import numpy as np
-import pandas as pd
+import xarray as xr
 
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Values
+from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Values
 from workbench.dashboards.privacy import shared
-from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.plots.palette import BLUE, GREY, ORANGE, RED
 from workbench.privacy.recipe import INTERCEPT
 from workbench.studies.neighbours import boundary_clouds
@@ -21,7 +22,7 @@ def uses(v: Values) -> set[str]:
     return {"epsilon", "delta"} | shared.TRAINING
 
 
-def compute(v: Values) -> PrivacyResult:
+def compute(v: Values) -> Result:
     began = time.perf_counter()
     clouds = boundary_clouds(epsilon=v.epsilon, delta=v.delta, draws=DRAWS, **shared.training(v))
     seconds, clean, noisy = time.perf_counter() - began, clouds.clean.values, clouds.noisy.values
@@ -30,9 +31,11 @@ def compute(v: Values) -> PrivacyResult:
     nearer = np.linalg.norm(noisy[:, :, None] - clean, axis=-1).argmin(axis=-1)
     loss = shared.make_loss(v.loss, v.reg_lambda)
     check, check_code = shared.check_training(loss, clouds.points.values, clouds.label.values)
-    return PrivacyResult(
-        values=v,
-        shown=clouds,
+    return Result(
+        body=[Clouds.of(clouds)],
+        table=lambda: (
+            clouds[["noisy", "clean"]].to_dataframe().reset_index().assign(note="simulation")
+        ),
         notice=(
             f"One flipped label moves the clean weights by {np.linalg.norm(clean[0] - clean[1]):.3g}, "
             f"within Δ = {float(clouds.sensitivity):.3g}. Guessing the table from the nearer of them is "
@@ -41,6 +44,7 @@ def compute(v: Values) -> PrivacyResult:
             + shared.in_plain_words(v.epsilon, v.delta)
         ),
         check=check,
+        checked=shared.CHECKED,
         ran=f"Two models trained in {1000 * seconds:.0f} ms.",
         footnote=(
             "This is a simulation on 200 generated points. A real release is one line and one dot: "
@@ -67,11 +71,9 @@ print(np.linalg.norm(clean[0] - clean[1]), model.sensitivity_, check)""",
     )
 
 
-def table(result: PrivacyResult) -> pd.DataFrame:
-    return result.shown[["noisy", "clean"]].to_dataframe().reset_index().assign(note="simulation")
+class Clouds(Plots):
+    _layout = "pairs"
 
-
-class Clouds:
     def __init__(self) -> None:
         self._points = [charts.source(f"class {k}", "x y") for k in range(2)]
         self._odd = charts.source("odd", "x y")
@@ -79,10 +81,10 @@ class Clouds:
         self._dots = [charts.source(f"weights {k}", "x y") for k in range(2)]
         self._clean = charts.source("clean", "x y")
         ranges = {"x_range": charts.fixed(-1, 1), "y_range": charts.fixed(-1, 1)}
-        plane = charts.chart("Noisy boundaries (simulation)", "x₁", "x₂", height=430, **ranges)
+        plane = charts.chart("Noisy boundaries (simulation)", "x₁", "x₂", height=440, **ranges)
         for source, marker in zip(self._points, ("circle", "plus"), strict=True):
             plane.scatter("x", "y", marker=marker, color=GREY, alpha=0.7, size=7, source=source)
-        weights = charts.chart("Noisy weights (simulation)", "w₁", "w₂", height=430)
+        weights = charts.chart("Noisy weights (simulation)", "w₁", "w₂", height=440)
         lines, dots = {}, {}
         for k, (name, colour) in enumerate(SIDES.items()):
             lines[name] = plane.line(
@@ -97,10 +99,9 @@ class Clouds:
         )
         charts.add_legend(plane, lines | {"the row that differs": odd})
         charts.add_legend(weights, dots | {"no noise": clean})
-        self.view = charts.grid(plane, weights, narrowest=380)
+        self.view = plane, weights
 
-    def draw(self, result: PrivacyResult) -> None:
-        clouds = result.shown
+    def draw(self, clouds: xr.Dataset) -> None:
         (x, y), clean = clouds.points.values.T, clouds.clean.values
         for k, source in enumerate(self._points):
             chosen = np.flatnonzero(clouds.label.values[:-1] == k)

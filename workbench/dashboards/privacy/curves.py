@@ -1,24 +1,23 @@
 """The plots of the trade-off: a score against ε, a map over λ and the rate, the steps, and Δ."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import panel as pn
 import xarray as xr
-from bokeh.events import Tap
 from bokeh.models import ColorBar, CustomJSTickFormatter, LinearColorMapper, NumeralTickFormatter
 
 from workbench.dashboards.parts import charts
-from workbench.dashboards.parts.dashboard import Values
-from workbench.dashboards.privacy.shared import EPSILONS, PrivacyResult, score_name
+from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.settings import Values
+from workbench.dashboards.privacy.shared import EPSILONS, score_name
 from workbench.plots.geometry import log_edges
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, PINK, RED
 
 
-class Curves:
-    def __init__(self, on_tap: Callable[[float, float], None]) -> None:
-        self._on_tap = on_tap
+class Curves(Plots):
+    _layout = "pairs"
+
+    def __init__(self) -> None:
         self._rival = charts.source("rival", "epsilon mean")
         self._curve = charts.source("curve", "epsilon mean low high clean majority")
         self._point = charts.source("point", "epsilon mean rate reg_lambda sensitivity")
@@ -29,9 +28,7 @@ class Curves:
         self._schedule = charts.source("schedule", "step size decay")
         self._bounds = charts.source("bounds", "rate sensitivity")
         self._edge = charts.source("edge", "rate sensitivity")
-        plots = self._curve_plot(), self._map_plot(), self._schedule_plot(), self._bound_plot()
-        self._grid = charts.grid(*plots, narrowest=400)
-        self.view = pn.Column(self._grid, sizing_mode="stretch_width")
+        self.view = self._curve_plot(), self._map_plot(), self._schedule_plot(), self._bound_plot()
 
     def _curve_plot(self) -> Any:
         self._scores = plot = charts.chart(
@@ -39,7 +36,7 @@ class Curves:
             "ε (smaller is more private)",
             "",
             log="x",
-            height=320,
+            height=290,
             x_range=charts.fixed(EPSILONS[0], EPSILONS[-1]),
         )
         plot.yaxis.formatter = NumeralTickFormatter(format="0%")
@@ -65,7 +62,7 @@ class Curves:
             "learning-rate bound",
             "λ",
             log="xy",
-            height=320,
+            height=290,
             x_range=charts.fixed(),
             y_range=charts.fixed(),
         )
@@ -104,12 +101,12 @@ class Curves:
             "Δ": "@sensitivity",
         }
         charts.add_hover(plot, cells, tips)
-        plot.on_event(Tap, lambda tap: self._on_tap(tap.x, tap.y))
+        charts.add_tap(plot, "cell")
         return plot
 
     def _schedule_plot(self) -> Any:
         self._steps_plot = plot = charts.chart(
-            "Step schedule", "step t", "step size", log="xy", height=205, y_range=charts.fixed()
+            "Step schedule", "step t", "step size", log="xy", height=185, y_range=charts.fixed()
         )
         decay = plot.line("step", "decay", color=GREY, line_dash="dashed", source=self._schedule)
         size = plot.line("step", "size", color=BLUE, width=3, source=self._schedule)
@@ -122,7 +119,7 @@ class Curves:
             "learning-rate bound",
             "Δ",
             log="xy",
-            height=205,
+            height=185,
             x_range=self._map.x_range,
             y_range=charts.fixed(),
         )
@@ -134,11 +131,7 @@ class Curves:
         charts.add_legend(plot, {"Δ at your λ": bound, "2/β": edge})
         return plot
 
-    def draw(self, result: PrivacyResult) -> None:
-        self._grid.visible = result.shown is not None
-        if result.shown is None:
-            return
-        v, (study, rival, steps) = result.values, result.shown
+    def draw(self, v: Values, study: xr.Dataset, rival: xr.DataArray, steps: np.ndarray) -> None:
         self._scores.title.text = f"Test {score_name(v)} against ε (simulation)"
         self._scores.yaxis.axis_label = score_name(v)
         charts.fill(self._rival, epsilon=rival.epsilon, mean=rival.values.mean(axis=1))
@@ -212,7 +205,7 @@ class Curves:
             self._colours.update(low=min(majority, best - 0.05), high=best)
             self._ticks.code = "return Number((100 * tick).toFixed(1)) + '%'"
         self._map.title.text = {
-            "private": f"Private {score_name(v)} at ε = {v.epsilon:g} (simulation; grey: Δ overflows)",
+            "private": f"Private {score_name(v)} at ε = {v.epsilon:g} (simulation)",
             "clean": f"Test {score_name(v)} with no noise (not private)",
             "sensitivity": "Sensitivity Δ (grey: it overflows)",
         }[v.shade]

@@ -4,7 +4,6 @@ The page's ``data`` setting is the only owner of that table. An upload or an edi
 it too, with an `Unready`, so that no tab can go on with an earlier table behind the user's back.
 """
 
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,31 +11,11 @@ import pandas as pd
 
 import workbench as wb
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import Choice
+from workbench.dashboards.parts.uploads import Unready
 from workbench.data import Dataset, Schema
 from workbench.data.matching import column_named, meaning, merged, number, positions, twins
 
-
-@dataclass(frozen=True, eq=False)
-class Unready:
-    """What the user has so far, where that makes no `Dataset`, and the reason."""
-
-    reason: str
-    frame: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    credit: str = field(default="", repr=False)
-    target: str = field(default="", repr=False)
-    typed: str = field(default="", repr=False)
-
-
 Data: TypeAlias = str | Dataset | Unready
-
-
-class DataChoice(Choice):
-    __slots__ = ()
-
-    def _validate_value(self, value: Any, allow_None: bool) -> None:
-        if not isinstance(value, Unready):
-            super()._validate_value(value, allow_None)
 
 
 @remember

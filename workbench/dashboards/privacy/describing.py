@@ -1,32 +1,32 @@
-"""The table's tab: check how it was read, and review, edit and declare its schema."""
+"""The table's tab: check how it was read, and review, edit and declare its schema.
+
+The page keeps ``editing``: the table's source, the target, and the user's edit for each target. `described`
+makes the data from that and the upload, and `edited` gives the next ``editing``. Neither remembers anything.
+"""
 
 import io
 import json
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from html import escape
 from typing import Any
 
 import pandas as pd
-import panel as pn
-import panel_material_ui as mui
 
-from workbench.dashboards.parts import text
-from workbench.dashboards.parts.background import Background, explain
-from workbench.dashboards.parts.dashboard import Values
-from workbench.dashboards.parts.downloads import download
-from workbench.dashboards.parts.picking import FileButton
-from workbench.dashboards.parts.settings import BUTTON
+from workbench.dashboards.parts import text, uploads
+from workbench.dashboards.parts.background import explain
+from workbench.dashboards.parts.memory import remember
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Values, menu
+from workbench.dashboards.parts.uploads import File, Unready
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.dataset import (
-    Data,
-    Unready,
     counted,
     dataset_of,
     misfits,
     obstacle,
 )
-from workbench.dashboards.privacy.shared import PrivacyResult
 from workbench.data import Dataset, Schema, documents
 from workbench.data.drafting import MOST_CATEGORIES
 from workbench.data.matching import column_named, key
@@ -35,19 +35,29 @@ from workbench.data.schema import schema_from
 EDITED = ("classes", "numbers", "categories")
 LONGEST = 1_000_000  # Characters of a typed schema.
 MOST_WEIGHTS = 100_000
-DRAFTING = "The schema is being drafted."
+UNEDITED: dict[str, Any] = {"source": "", "target": "", "edits": {}}  # The source "" is the upload.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Described(Dataset):
+    """Data that `described` made."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unfinished(Unready):
+    """A table whose schema cannot be used yet, as the controls hold them."""
+
+    frame: pd.DataFrame
+    target: str
+    typed: str = ""
 
 
 def uses(v: Values) -> set[str]:
     return {"data"}
 
 
-def compute(v: Values) -> PrivacyResult:
-    data = dataset_of(v.data)
-    schema = data.schema
-    used = {key(name) for name in (schema.target, *schema.numbers, *schema.categories)}
-    left_out = ", ".join(f"“{name}”" for name in data.frame if key(name) not in used)
-    remarks = [f"It leaves out {left_out:.300}."] if left_out else []
+def compute(v: Values) -> Result:
+    schema = dataset_of(v.data).schema
     state = (
         "This schema is a draft, so a release with it is not private. Edit it until it holds only "
         "public knowledge, and declare it."
@@ -55,13 +65,12 @@ def compute(v: Values) -> PrivacyResult:
         else "This schema is declared public. An edit makes it a draft again."
     )
     check, check_code = shared.check_on(v.data, "logistic", v.reg_lambda)
-    return PrivacyResult(
-        values=v,
-        shown=remarks + misfits(v.data),
-        downloads=(),
+    return Result(
+        files=files(v.data),
+        is_handout=False,
         notice=f"{state} It predicts “{schema.target}” from {counted(schema.width, 'feature')}.",
         check=check,
-        ran="",
+        checked=shared.CHECKED,
         footnote=(
             "A number is clipped to its range, so give typical values, not extremes. A category that is "
             "not listed counts as none. A rare one can give a person away: delete it, as you would a "
@@ -71,151 +80,129 @@ def compute(v: Values) -> PrivacyResult:
     )
 
 
-class Editor:
-    """Shows the page's data. Every change here, even one that fails, goes to ``on_data`` at once."""
+def files(data: str | Dataset) -> dict[str, Callable[[], bytes]]:
+    return {"schema.json": documents.as_text("schema", asdict(dataset_of(data).schema)).encode}
 
-    def __init__(self, form: Any, on_data: Callable[[Data], None], on_busy: Any) -> None:
-        self._form, self._on_data, self._background = form, on_data, Background(on_busy)
-        self._data: Any = None
-        # What the controls were given, by which to tell the user's changes from the page's.
-        self._given = Unready("")
-        # The user's latest schema, with its table. It outlasts an upload that has its columns.
-        self._edited: Dataset | None = None
-        self._preview, self._problem = text.pane(), text.pane(margin=0)
-        self._target = mui.Select(
-            label="Column to predict",
-            size="small",
-            width=200,
-            margin=(6, 16, 6, 0),
-            css_classes=["target"],
-        )
-        self._target.param.watch(self._retargeted, "value")
-        self._box = mui.TextAreaInput(
-            label="Schema",
-            rows=12,
-            max_length=LONGEST,
-            sizing_mode="stretch_width",
-            margin=(8, 0),
-            css_classes=["schema"],
-            sx={"& textarea": {"font": "12.5px/1.4 monospace"}},
-        )
-        self._box.param.watch(self._retyped, "value")
-        actions = {
-            "Declare all of this public": partial(self._apply, False),
-            "Draft anew": self._redraft,
-        }
-        buttons = [mui.Button(label=label, on_click=f, **BUTTON) for label, f in actions.items()]
-        self._save = download("Schema as JSON", "schema.json", self._file)
-        load = FileButton("Upload a schema", self._take_file, self._refuse, "upload-schema")
-        for button in (*buttons, self._save, load):
-            button.param.update(align="center")
-        self._schema_part = pn.Column(
-            pn.FlexBox(self._target, *buttons, self._save, load, align_items="center"),
-            self._problem,
-            self._box,
-            sizing_mode="stretch_width",
-        )
-        self.view = pn.Column(self._preview, self._schema_part, form, sizing_mode="stretch_width")
 
-    def show(self, data: Data) -> None:
-        if data is self._data:
-            return
-        self._background.cancel()
-        self._data = data
-        self._given = given = data if isinstance(data, Unready) else _as_typed(dataset_of(data))
-        self._form.visible = not isinstance(data, str)
-        self._save.disabled = isinstance(data, Unready)
-        self._schema_part.visible = bool(given.target)
-        self._preview.object = text.preview(given.frame, 3) if given.target else ""
-        self._target.param.update(options=[*map(str, given.frame)], value=given.target or None)
-        self._box.param.update(value=given.typed, value_input=given.typed)
+def form(v: Values) -> str:
+    is_upload = isinstance(v.data, Described | Unready) and not v.editing["source"]
+    overrides = uploads.form("upload", v.upload if is_upload else None)
+    if type(v.data) is Unready:
+        return text.errors([v.data.reason]) + overrides
+    return _editor(v.data) + overrides
 
-    def draw(self, result: PrivacyResult) -> None:
-        if result.values.data != self._data:
-            return
-        if result.shown is not None:
-            self._problem.object = text.paragraph(" ".join(result.shown), "lesson")
-        else:
-            reason = obstacle(result.values.data)
-            self._problem.object = "" if reason == DRAFTING else text.errors([reason])
 
-    def take(self, frame: pd.DataFrame | None) -> None:
-        """Start on an uploaded table, whose last column of few values is likeliest to be the target."""
-        if frame is None:
-            return self._on_data(Unready("The last file that was uploaded could not be read."))
+@remember
+def _editor(data: Any) -> str:
+    held, reason = _as_typed(data), obstacle(data)
+    names = {str(name): str(name) for name in held.frame}
+    targets = menu('data-do="edit" data-about="target"', names, held.target)
+    buttons = text.row(
+        f'<label class="target"><span>Column to predict</span>{targets}</label>',
+        text.button("Declare all of this public", "edit", more='data-about="declare"'),
+        text.button("Draft anew", "edit", more='data-about="redraft"'),
+        "" if isinstance(data, Unready) else text.download("Schema as JSON", "schema.json"),
+        uploads.button("schema", "Upload a schema"),
+    )
+    box = (
+        f'<label class="schema"><span>Schema</span><textarea data-do="edit" data-about="type" rows="12" '
+        f'maxlength="{LONGEST}" spellcheck="false">\n{escape(held.typed)}</textarea></label>'
+    )
+    remarks = text.errors([reason]) if reason else text.paragraph(_remarks(data), "lesson")
+    return text.preview(held.frame, 3) + buttons + remarks + box
+
+
+def _remarks(data: str | Dataset) -> str:
+    frame, schema = dataset_of(data).frame, dataset_of(data).schema
+    used = {key(name) for name in (schema.target, *schema.numbers, *schema.categories)}
+    left_out = ", ".join(f"“{name}”" for name in frame if key(name) not in used)
+    return " ".join([*([f"It leaves out {left_out:.300}."] if left_out else []), *misfits(data)])
+
+
+def described(editing: dict[str, Any], upload: File | None) -> Described | Unready:
+    """The source's table, with the user's schema for the target, or its own, or else a draft."""
+    if source := editing["source"]:
+        frame, own, credit = (data := dataset_of(source)).frame, data.schema, data.credit
+    elif isinstance(table := upload.table if upload else Unready("Upload a table."), Unready):
+        return table
+    else:
+        frame, own, credit = table, None, ""
+    if (target := editing["target"]) not in map(str, frame):
+        # The last column of few values is likeliest to be it.
         few = (n for n in frame.columns[::-1] if 2 <= frame[n][:5000].nunique() <= MOST_CATEGORIES)
-        target, kept = str(next(few, frame.columns[-1])), self._edited
-        self._draft(
-            Unready(DRAFTING, frame, target=target),
-            lambda: _carried_over(kept, frame) or Schema.infer(frame, target),
+        target = str(next(few, frame.columns[-1]))
+    edit = editing["edits"].get(target, {})
+    is_as_edited = edit.get("table") == _table_name(editing, upload)
+    held = Unfinished(
+        edit.get("problem", "") if is_as_edited else "", frame, target, edit.get("typed", "")
+    )
+
+    def make() -> Schema:
+        if "typed" not in edit:
+            is_own = own and not edit and key(own.target) == key(target)
+            return own if own and is_own else Schema.infer(frame, target)
+        schema = _typed_schema(edit["typed"], target, edit["draft"])
+        if is_as_edited:
+            return schema
+        return _carried_over(schema, edit["misfits"], frame) or Schema.infer(frame, target)
+
+    return held if held.reason else _attempt(held, make, credit)
+
+
+def edited(v: Values, how: str, given: Any) -> dict[str, Any]:
+    """The ``editing`` after a choice of "target", a "redraft", a "type", a "declare" or a "file"."""
+    held = _as_typed(v.data)
+    is_ours = isinstance(v.data, Described | Unready)
+    editing = v.editing if is_ours else UNEDITED | {"source": v.data}
+    if how == "target":
+        return editing | {"target": given}
+    edit: dict[str, Any] = {"table": _table_name(editing, v.upload)}
+    if how != "redraft":
+        held = replace(held, typed=given[:LONGEST] if how == "type" else held.typed)
+        typed = partial(_typed_schema, held.typed, held.target, how != "declare")
+        data = _attempt(
+            held, (lambda: Schema.load(io.BytesIO(given.whole()))) if how == "file" else typed, ""
         )
-
-    def _retargeted(self, event: Any) -> None:
-        if event.new and event.new != self._given.target:
-            self._redraft(event)
-
-    def _redraft(self, _: Any) -> None:
-        self._edited = None
-        state = replace(self._given, reason=DRAFTING, target=self._target.value, typed="")
-        self._draft(state, partial(Schema.infer, state.frame, state.target))
-
-    def _draft(self, state: Unready, make: Callable[[], Schema]) -> None:
-        """A draft reads every row, so it is made in the background. Meanwhile there is no schema."""
-        self._on_data(state)
-        self._background.submit(lambda: partial(self._on_data, _attempt(state, make)))
-
-    def _retyped(self, event: Any) -> None:
-        if event.new != self._given.typed:
-            self._apply(True, event)
-
-    def _apply(self, draft: bool, _: Any) -> None:
-        self._edit(partial(_typed_schema, self._box.value, self._given.target, draft))
-
-    def _take_file(self, name: str, content: bytes) -> None:
-        self._edit(partial(Schema.load, io.BytesIO(content)))
-
-    def _refuse(self, sentence: str) -> None:
-        self._on_data(replace(self._given, reason=sentence))
-
-    def _edit(self, make: Callable[[], Schema]) -> None:
-        data = _attempt(replace(self._given, typed=self._box.value), make)
+        held = _as_typed(data)
+        edit |= {"typed": held.typed, "problem": held.reason, "draft": True, "misfits": []}
         if isinstance(data, Dataset):
-            self._edited = data
-        self._on_data(data)
-
-    def _file(self) -> bytes:
-        return documents.as_text("schema", asdict(dataset_of(self._data).schema)).encode()
+            edit |= {"draft": data.schema.draft, "misfits": misfits(data)}
+    return editing | {"target": held.target, "edits": editing["edits"] | {held.target: edit}}
 
 
-def _as_typed(data: Dataset) -> Unready:
-    """A table and its schema, as the controls hold them."""
-    typed = documents.lay_out({name: getattr(data.schema, name) for name in EDITED})
-    target = str(column_named(data.frame, data.schema.target).name)
-    return Unready("", data.frame, data.credit, target, typed)
+def _table_name(editing: dict[str, Any], upload: File | None) -> str:
+    return str(editing["source"] or (upload and upload.digest))
 
 
-def _attempt(state: Unready, make: Callable[[], Schema]) -> Dataset | Unready:
+def _as_typed(data: Any) -> Unfinished:
+    if isinstance(data, Unfinished):
+        return data
+    if isinstance(data, Unready):
+        raise ValueError(data.reason)
+    frame, schema = dataset_of(data).frame, dataset_of(data).schema
+    typed = documents.lay_out({name: getattr(schema, name) for name in EDITED})
+    return Unfinished("", frame, str(column_named(frame, schema.target).name), typed)
+
+
+def _attempt(held: Unfinished, make: Callable[[], Schema], credit: str) -> Described | Unfinished:
     try:
         schema = make()
         if (weights := schema.width * len(schema.classes)) > MOST_WEIGHTS:
             raise ValueError(
                 f"That makes {weights:,} weights, and a page takes {MOST_WEIGHTS:,}. Use fewer columns."
             )
-        schema.encode(state.frame[:1])
+        schema.encode(held.frame[:1])
     except Exception as error:
-        return replace(state, reason=explain(error))
-    return Dataset(state.frame, schema, state.credit)
+        return replace(held, reason=explain(error))
+    return Described(held.frame, schema, credit)
 
 
-def _carried_over(edited: Dataset | None, frame: pd.DataFrame) -> Schema | None:
+def _carried_over(schema: Schema, known: list[str], frame: pd.DataFrame) -> Schema | None:
     """The user's schema for a new table. If it misses anything new there, it is a draft again."""
-    if edited is None:
-        return None
-    schema = edited.schema
     try:
         if obstacle(data := Dataset(frame, schema, "")):
             return replace(schema, classes=Schema.infer(frame, schema.target).classes, draft=True)
-        return schema if set(misfits(data)) <= set(misfits(edited)) else replace(schema, draft=True)
+        return schema if set(misfits(data)) <= set(known) else replace(schema, draft=True)
     except ValueError:
         return None
 

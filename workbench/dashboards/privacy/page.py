@@ -1,32 +1,35 @@
 """/privacy: what private SGD costs, why it hides a row, whether that is true, and a model to keep."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
-import panel as pn
-import param
 
-from workbench.dashboards.parts.dashboard import Dashboard, Preset, Result, Values
-from workbench.dashboards.parts.layout import Shelf
+from workbench.dashboards.parts import uploads
+from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.fields import (
+    Kept,
+    Numbers,
+    Source,
+    Tabs,
+    worded,
+)
 from workbench.dashboards.parts.memory import forget
-from workbench.dashboards.parts.settings import Choice, Slider, Tabs, decades, evenly
-from workbench.dashboards.parts.uploads import TableUpload
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Choice, Slider, Values, decades
+from workbench.dashboards.parts.uploads import File, Unready, Upload
 from workbench.dashboards.privacy import attack, clouds, describing, releasing, tradeoff
-from workbench.dashboards.privacy.curves import Curves
 from workbench.dashboards.privacy.dataset import (
-    Data,
-    DataChoice,
-    Unready,
     class_counts,
     has_rare_class,
     obstacle,
 )
-from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES, PrivacyResult
+from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES
 from workbench.data import Dataset
+from workbench.plots.palette import BLUE, GREEN
 
-# Each tab's module has `compute`, `uses`, which names the settings that it reads, and with plots, `table`.
+# Each tab's module has `compute`, and `uses`, which names the settings that it reads.
 TABS: dict[str, Any] = {
     "tradeoff": tradeoff,
     "neighbours": clouds,
@@ -56,7 +59,11 @@ class Privacy(Dashboard):
         r" + [\text{row in batch } t]\,\frac{2L\eta_t}{b}, \qquad \Delta = \max_{\text{row}} d_T"
     )
 
-    _presets: ClassVar = {
+    _sketch = f"""
+        <path d="M10 70C100 70 100 20 230 20C130 20 130 104 10 104Z" fill="{BLUE}" opacity=".2"/>
+        <path d="M10 20H230" stroke="{GREEN}" stroke-dasharray="6 5"/>
+        <path d="M10 88C115 88 110 20 230 20" stroke="{BLUE}" stroke-width="3"/>"""
+    presets: ClassVar = {
         "Few rows drown in noise": Preset(
             "With 426 training rows, one of them can move the model over five times as far as one of "
             "the health data's 15,000 can, and the noise must hide that.",
@@ -97,122 +104,114 @@ class Privacy(Dashboard):
         ),
     }
 
+    upload, rows, model = Upload(), Upload(), Upload()
+    editing = Kept(describing.UNEDITED)
+    releases, again = Kept([]), Kept("")
     view = Tabs(
-        "View",
         {
-            "tradeoff": "Trade-off",
-            "neighbours": "Neighbours",
-            "audit": "Audit",
-            "table": "Table and schema",
-            "release": "Release",
-        },
+            "Trade-off": "tradeoff",
+            "Neighbours": "neighbours",
+            "Audit": "audit",
+            "Table and schema": "table",
+            "Release": "release",
+        }
     )
-    data: Any = DataChoice(
-        "Data",
-        {"health": "RAND health", "cancer": "breast cancer", "wine": "wine", "blobs": "two blobs"},
-        own=Dataset,
+    data = Source(
+        {"RAND health": "health", "breast cancer": "cancer", "wine": "wine", "two blobs": "blobs"},
+        own=(Dataset, Unready),
+        label="Data",
     )
-    flaw = Choice("Mechanism", attack.MECHANISMS)
-    method = Choice("Method", {"bolt_on": "bolt-on SGD", "noisy_gradient": "noisy gradients"})
+    flaw = Choice(worded(attack.MECHANISMS), label="Mechanism")
+    method = Choice({"bolt-on SGD": "bolt_on", "noisy gradients": "noisy_gradient"}, label="Method")
     tuning = Choice(
-        "Training settings", {"defaults": "defaults (look at no row)", "sliders": "the sliders"}
+        {"defaults (look at no row)": "defaults", "the sliders": "sliders"},
+        label="Training settings",
     )
-    metric: Any = Choice("Score", METRICS)
-    recall_of = Choice("Recall of", {"rarer": "the rarer class", "commoner": "the commoner class"})
-    epsilon = Slider(1.0, "Privacy budget ε", EPSILONS)
-    reg_lambda = Slider(0.01, "Regularisation λ", LAMBDAS)
-    max_learning_rate = Slider(0.2, "Learning-rate bound", RATES)
-    wanted: Any = Slider(WANTED["health"], "Wanted score", evenly(0.05, 1, 0.01))
+    metric = Choice(worded(METRICS), label="Score")
+    recall_of = Choice(
+        {"the rarer class": "rarer", "the commoner class": "commoner"}, label="Recall of"
+    )
+    epsilon = Slider(EPSILONS, value=1, label="Privacy budget ε")
+    reg_lambda = Slider(LAMBDAS, value=0.01, label="Regularisation λ")
+    max_learning_rate = Slider(RATES, value=0.2, label="Learning-rate bound")
+    wanted = Slider(0.05, 1, value=WANTED["health"], step=0.01, label="Wanted score")
     shade = Choice(
-        "The map shows",
-        {"private": "the private score", "clean": "the clean score", "sensitivity": "Δ"},
+        {"the private score": "private", "the clean score": "clean", "Δ": "sensitivity"},
+        label="The map shows",
     )
-    delta = Slider(0.0, "δ (Gaussian above 0)", (0.0, *decades(-9, -3, (1,))))
-    loss = Choice("Loss", {"logistic": "logistic", "huber": "Huber (smooth hinge)"})
-    epochs = Slider(10, "Epochs", (1, 2, 3, 5, 10, 20))
-    batch_size = Slider(50, "Batch size", (5, 10, 20, 50, 100, 200, 500, 1000))
-    threshold = Slider(0.5, "Threshold", evenly(0.05, 0.95, 0.05))
-
-    @param.depends("data", watch=True)
-    def _suit_the_data(self) -> None:
-        if isinstance(self.data, Unready):
-            return
-        forget(self.data)
-        self.metric = "auc" if has_rare_class(class_counts(self.data)) else "accuracy"
-        self.wanted = WANTED[self.data] if isinstance(self.data, str) else 0.8
-
-    def _unused(self) -> set[str]:
-        return set(self._names()) - {"view"} - TABS[self.view].uses(self._values())
+    delta = Slider([0.0, *decades(-9, -3, (1,))], label="δ (Gaussian above 0)")
+    loss = Choice({"logistic": "logistic", "Huber (smooth hinge)": "huber"}, label="Loss")
+    epochs = Slider([1, 2, 3, 5, 10, 20], value=10, label="Epochs")
+    batch_size = Slider([5, 10, 20, 50, 100, 200, 500, 1000], value=50, label="Batch size")
+    threshold = Slider(0.05, 0.95, value=0.5, step=0.05, label="Threshold")
 
     @classmethod
-    def _compute(cls, values: Values) -> PrivacyResult:
-        tab = TABS[values.view]
-        if "data" not in tab.uses(values) or not (reason := obstacle(values.data)):
-            return tab.compute(values)
+    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
+        if name == "upload":
+            return {"editing": v.editing | {"source": ""}, "view": "table"}
+        if name == "editing":
+            return {"data": describing.described(v.editing, v.upload)}
+        if name != "data" or isinstance(v.data, describing.Described | Unready):
+            return {}
+        forget(v.data)
+        return _suited(v.data)
+
+    def _set(self, settings: Mapping[str, Any]) -> None:
+        """An upload or an edit moves only those settings that the user has left alone."""
+        with self._changing:
+            super()._set(settings)
+            if settings.keys() & {"upload", "editing"} and isinstance(self._values.data, Dataset):
+                suited = _suited(self._values.data)
+                if (
+                    "upload" in settings
+                ):  # The estimator's λ, and about its rate, suit one-hot tables.
+                    suited |= {"reg_lambda": 0.001, "max_learning_rate": 0.1}
+                left = {name: x for name, x in suited.items() if name not in self._chosen}
+                self._values = self._changed(self._values, left)
+
+    def _unused(self, v: Values) -> set[str]:
+        return set(self._names()) - {"view"} - TABS[v.view].uses(v)
+
+    def _buttons(self) -> Mapping[str, str]:
+        return {"data": uploads.button("upload", "Upload a table")}
+
+    def _form(self, v: Values) -> str:
+        return describing.form(v) if v.view == "table" else ""
+
+    def _take(self, name: str, file: File) -> None:
+        if name == "schema":
+            return self._set({"editing": describing.edited(self._values, "file", file)})
+        super()._take(name, file)
+
+    def _on_edit(self, value: str, how: str) -> None:
+        self._set({"editing": describing.edited(self._values, how, value)})
+
+    def _on_again(self, is_ticked: str, order: str) -> None:
+        self._set({"again": order if is_ticked == "true" else ""})
+
+    def _on_release(self, order: str) -> None:
+        if made := releasing.release(v := self._values, order):
+            self._set({"releases": [*v.releases, made], "again": "", "model": None})
+
+    def _on_cell(self, place: str) -> None:
+        if (point := Numbers.read(place)).min() > 0:
+            stops = {"max_learning_rate": RATES, "reg_lambda": LAMBDAS}
+            pairs = zip(stops.items(), point, strict=True)
+            self._set({name: xs[abs(np.log(xs / at)).argmin()] for (name, xs), at in pairs})
+
+    @classmethod
+    def compute(cls, v: Values) -> Result:
+        tab = TABS[v.view]
+        if "data" not in tab.uses(v) or not (reason := obstacle(v.data)):
+            return tab.compute(v)
         # The table's own tab gives the reason beside the controls that mend it.
         more = "" if tab is describing else f" {reason} See Table and schema."
-        return PrivacyResult(
-            values=values,
-            shown=None,
-            notice=f"There is nothing to train on yet.{more}",
-            check=None,
-            ran="",
-            footnote="",
-            code="# There is nothing to run yet.",
-            downloads=(),
-        )
+        result = Result(notice=f"There is nothing to train on yet.{more}", is_handout=False)
+        if tab is describing and not isinstance(v.data, Unready):
+            return replace(result, files=describing.files(v.data))
+        return releasing.with_models(result, v) if tab is releasing else result
 
-    def _verdict_line(self, result: Result) -> str:
-        # A blank keeps its height, or an edit would move the button on which the user is clicking.
-        return "&nbsp;" if result.check is None else super()._verdict_line(result)
 
-    def _show(self, result: Any, problems: list[str]) -> None:
-        if result is not None and result.values.view == "release":
-            result = replace(result, code=self._tab("release").trial.code(result.code))
-        super()._show(result, problems)
-
-    def _table(self, result: PrivacyResult) -> pd.DataFrame:
-        return TABS[result.values.view].table(result)
-
-    def _build(self) -> pn.viewable.Viewable:
-        self._upload = TableUpload("Upload a table", self._take, self._show_busy)
-        self._add_control(self._upload.button, after="data")
-        self._tabs: dict[str, Any] = {}
-        self._open = Shelf()
-        return self._open
-
-    def _tab(self, view: str) -> Any:
-        """A tab is built for the first visit to it."""
-        if view not in self._tabs:
-            self._tabs[view] = {
-                "tradeoff": lambda: Curves(self._pick_cell),
-                "neighbours": clouds.Clouds,
-                "audit": attack.Attack,
-                "table": lambda: describing.Editor(self._upload.form, self._use, self._show_busy),
-                "release": lambda: releasing.Desk(self._values, self._refresh, self._show_busy),
-            }[view]()
-        return self._tabs[view]
-
-    def _show_settings(self) -> None:
-        super()._show_settings()
-        self._open.bring_forward(self._tab(self.view).view)
-        if "table" in self._tabs:
-            self._tabs["table"].show(self.data)
-
-    def _draw(self, result: PrivacyResult) -> None:
-        self._tab(result.values.view).draw(result)
-
-    def _take(self, frame: pd.DataFrame | None) -> None:
-        # The estimator's λ, and about the rate that it would pick, suit one-hot tables better.
-        self._choose_all({"view": "table", "reg_lambda": 0.001, "max_learning_rate": 0.1})
-        self._tab("table").take(frame)
-
-    def _use(self, data: Data) -> None:
-        self._choose_all({"data": data})
-
-    def _pick_cell(self, rate: float, reg_lambda: float) -> None:
-        if rate > 0 and reg_lambda > 0:
-            self.param.update(
-                max_learning_rate=min(RATES, key=lambda stop: abs(np.log(stop / rate))),
-                reg_lambda=min(LAMBDAS, key=lambda stop: abs(np.log(stop / reg_lambda))),
-            )
+def _suited(data: Any) -> dict[str, Any]:
+    metric = "auc" if has_rare_class(class_counts(data)) else "accuracy"
+    return {"metric": metric, "wanted": WANTED[data] if isinstance(data, str) else 0.8}

@@ -1,7 +1,6 @@
 """What the tabs share: the sliders' stops, the gradient check, and lines of printed code."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ from scipy.special import expit
 
 import workbench as wb
 from workbench.checks.report import Report
-from workbench.dashboards.parts.dashboard import Result, Values
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import decades
+from workbench.dashboards.parts.settings import Values, decades
 from workbench.dashboards.privacy.dataset import class_counts, classes_of, dataset_of, rarest
 from workbench.data import Dataset
 
@@ -25,15 +23,8 @@ METRICS = {
     "auc": "AUC",
 }
 TRAINING = {"reg_lambda", "max_learning_rate", "loss", "epochs", "batch_size"}
+CHECKED = "The training loss's gradient"
 IMPORTS = "import numpy as np\nimport workbench as wb"
-
-
-@dataclass(frozen=True, kw_only=True)
-class PrivacyResult(Result):
-    values: Values
-    shown: Any  # What the open tab draws, or None if it has no table to work on.
-    check: Any  # None likewise.
-    checked: str = "The training loss's gradient"
 
 
 def training(v: Values) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The first tab's numbers: what each ε costs, and which settings need the least noise."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from sklearn.model_selection import train_test_split
 
 import workbench as wb
 from workbench.arrays.threads import run_in_threads
-from workbench.dashboards.parts.dashboard import Values
 from workbench.dashboards.parts.memory import remember
-from workbench.dashboards.parts.settings import decades
+from workbench.dashboards.parts.results import Result
+from workbench.dashboards.parts.settings import Values, decades
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.advice import notice
+from workbench.dashboards.privacy.curves import Curves
 from workbench.dashboards.privacy.dataset import (
     class_counts,
     classes_of,
@@ -23,7 +25,7 @@ from workbench.dashboards.privacy.dataset import (
     misfits,
     rarest,
 )
-from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES, PrivacyResult
+from workbench.dashboards.privacy.shared import EPSILONS, LAMBDAS, METRICS, RATES
 from workbench.data import Dataset
 from workbench.studies.metrics import evaluate
 
@@ -53,7 +55,7 @@ def uses(v: Values) -> set[str]:
     return used
 
 
-def compute(v: Values) -> PrivacyResult:
+def compute(v: Values) -> Result:
     schema, labelled = dataset_of(v.data).schema, int(class_counts(v.data).sum())
     classes, test_rows = len(schema.classes), min(-(-labelled // 4), MOST_TEST_ROWS)
     rows, threshold = labelled - test_rows, v.threshold if "threshold" in uses(v) else 0.5
@@ -99,14 +101,19 @@ def compute(v: Values) -> PrivacyResult:
     notes = [notice(study, v), *misfits(v.data)]
     if unlabelled := len(dataset_of(v.data).frame) - labelled:
         notes.append(f"The scores leave out {counted(unlabelled, 'row')} of no class.")
-    remarks = [study.note, shared.in_plain_words(v.epsilon, v.delta)]
+    remarks = [
+        study.note,
+        shared.in_plain_words(v.epsilon, v.delta),
+        "On the map, grey is where Δ overflows.",
+    ]
     if "threshold" in uses(v):
         remarks.append(f"The threshold is on the probability of “{schema.classes[1]}”.")
-    return PrivacyResult(
-        values=v,
-        shown=(study, rival[v.metric], steps),
+    return Result(
+        body=[Curves.of(v, study, rival[v.metric], steps)],
+        table=partial(_table, study, v),
         notice=" ".join(notes),
         check=check,
+        checked=shared.CHECKED,
         ran=f"{study.sensitivity.size} models trained on {rows:,} rows in {seconds:.1f} s.",
         footnote=(
             f"{' '.join(remarks)} The rival, noisy gradients, has its default settings and δ = "
@@ -116,12 +123,12 @@ def compute(v: Values) -> PrivacyResult:
     )
 
 
-def table(result: PrivacyResult) -> pd.DataFrame:
-    study, metric = result.shown[0], result.values.metric
+def _table(study: xr.Dataset, v: Values) -> pd.DataFrame:
+    metric = v.metric
     summary = study.mean("draw", skipna=False).assign(
         {f"{metric}_sd": study[metric].std("draw", skipna=False)}
     )
-    score = shared.score_name(result.values)
+    score = shared.score_name(v)
     return summary.to_dataframe().reset_index().assign(score=score, note="simulation")
 
 
