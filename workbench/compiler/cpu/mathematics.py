@@ -34,7 +34,7 @@ def _series(x: Vector, coefficients: Sequence[float]) -> Vector:
 def _shortened(taylor: list[float], terms: int, low: float, high: float) -> list[float]:
     """Fewer terms for the same error, which Chebyshev's series spreads and Taylor's piles at the ends."""
     even = Polynomial(taylor).convert(domain=[low, high], kind=Chebyshev).truncate(terms)
-    return even.convert(kind=Polynomial).coef.tolist()
+    return even.convert(kind=Polynomial).coef.astype(float).tolist()
 
 
 def _unless(is_rare: Vector, rare: Callable[[], Vector], usual: Vector) -> Vector:

@@ -56,7 +56,7 @@ def relief(land: Landscape, runs: Sequence[Run]) -> str:
 
 def _listed(**arrays: Any) -> dict[str, Any]:
     """JSON has null for a gap."""
-    return {name: np.where(np.isfinite(x), x, None).tolist() for name, x in arrays.items()}  # type: ignore[call-overload]
+    return {name: np.ma.masked_invalid(np.asarray(x)).tolist() for name, x in arrays.items()}
 
 
 class Stability(Plots):

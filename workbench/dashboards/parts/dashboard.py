@@ -292,7 +292,7 @@ class Dashboard:
             parts["downloads"] = text.row(*(text.download(x, name) for name, x in files.items()))
         lesson = getattr(self.presets.get(preset), "lesson", "") or self._introduction
         labels = result.labels if result and not problem else {}
-        tabs, controls, unused, buttons = [], [], self._unused(v), self._buttons()
+        tabs, controls, unused, buttons = list[str](), [], self._unused(v), self._buttons()
         if self.presets:
             options = {"": "choose one…"} | {name: name for name in self.presets}
             presets = menu('data-do="preset"', options, preset)

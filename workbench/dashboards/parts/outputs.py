@@ -73,7 +73,7 @@ def result_of(compute: Callable[[], Any]) -> Result:
     names = {id(table): name for name, table in tables.items()}
     return Result(
         body=[_markup(item, names.get(id(item), "")) for item in body],
-        files={name: lambda x=x: as_csv(x) for name, x in tables.items()},  # type: ignore[misc]
+        files={name: lambda x=x: as_csv(x) for name, x in tables.items()},
     )
 
 

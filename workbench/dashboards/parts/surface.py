@@ -57,5 +57,5 @@ def _ground(surface: xr.Dataset, across: int) -> tuple[dict[str, Any], np.ndarra
     arrows = ((x + 1j * y)[:, None] + (dx + 1j * dy)[:, None] * arrow).ravel()
     grids = [*np.meshgrid(surface.x, surface.y), surface.loss.values, height]
     with np.errstate(over="ignore"):
-        named = zip(("x", "y", "loss", "shade"), np.float32(grids), strict=True)  # type: ignore[arg-type]
+        named = zip(("x", "y", "loss", "shade"), np.array(grids, np.float32), strict=True)
     return {name: [grid] for name, grid in named}, contours, arrows

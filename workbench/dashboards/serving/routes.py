@@ -75,7 +75,7 @@ class _Lock(AuthProvider):
         self.cookie, self.key = f"workbench-{key[:4].hex()}", key[4:].hex()
 
     def get_user(self, handler: RequestHandler) -> str | None:
-        is_in = hmac.compare_digest(handler.get_cookie(self.cookie, "").encode(), self.key.encode())  # type: ignore[union-attr]
+        is_in = hmac.compare_digest(handler.get_cookie(self.cookie, "").encode(), self.key.encode())
         return "class" if is_in or not self.password else None
 
     def get_login_url(self, handler: RequestHandler) -> str:
@@ -99,7 +99,7 @@ class _Home(RequestHandler):
 
 
 class _Door(_Home):
-    def get(self, which: str) -> None:  # type: ignore[override]
+    def get(self, which: str) -> None:
         if which == "logout":
             self.clear_cookie(self.application.lock.cookie)
             return self.redirect("./")
