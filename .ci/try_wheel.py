@@ -10,12 +10,13 @@ from pathlib import Path
 import psutil
 
 import workbench as wb
+from workbench.dashboards.site import DASHBOARDS
 
 package = Path(wb.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 assert len(list(package.rglob("*.cu"))) == 1
-for name in wb.dashboards.__all__:
-    getattr(wb.dashboards, name)()
+for kind in DASHBOARDS:
+    kind()
 
 command = Path(sys.executable).with_name("workbench")
 subprocess.run([command, "check"], check=True, stdout=subprocess.DEVNULL)

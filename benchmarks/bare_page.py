@@ -2,7 +2,6 @@
 
 import numpy as np
 import panel as pn
-import panel_material_ui as mui
 from bokeh.models import ColumnDataSource
 from bokeh.plotting import figure
 
@@ -13,6 +12,6 @@ def picture(shift: int) -> dict:
 
 source, plot = ColumnDataSource(picture(0), name="image"), figure()
 plot.image("image", "x", 0, 1, 1, source=source)
-slider = mui.IntSlider(start=0, end=100, css_classes=["setting-shift"])
+slider = pn.widgets.IntSlider(start=0, end=100, css_classes=["setting-shift"])
 slider.param.watch(lambda event: source.update(data=picture(event.new)), "value")
 pn.Column(slider, plot).servable()

@@ -1,6 +1,6 @@
 import errno
 import socket
-from unittest.mock import MagicMock, Mock
+from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pytest
@@ -10,6 +10,27 @@ from tests.support.cases import further
 from workbench.cli import main
 from workbench.ops.registry import Op
 from workbench.optim.registry import ALL_OPS
+
+SERVER = "workbench.dashboards.serving.server"
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """In the place of a server's loop."""
+    pytest.importorskip("panel")
+    monkeypatch.setattr(f"{SERVER}._warm_up", Mock())
+    monkeypatch.setattr(f"{SERVER}._answer", loop := AsyncMock())
+    return loop
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("--workers", "0"), ("--public-url", "example.edu"), ("--public-url", "https://a.edu:70000/")],
+)
+def test_a_bad_option_is_named_with_what_to_give(option, value, capsys):
+    with pytest.raises(SystemExit):
+        main(["serve", option, value])
+    assert "Give " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("port", ["-1", "70000", "web"])
@@ -48,7 +69,7 @@ def test_a_password_that_no_form_could_send_is_refused(password, capsys):
 
 
 def test_an_address_that_cannot_be_bound_is_a_sentence(monkeypatch):
-    def refuse(address):
+    def refuse(address, **options):
         raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
 
     pytest.importorskip("panel")
@@ -58,19 +79,20 @@ def test_an_address_that_cannot_be_bound_is_a_sentence(monkeypatch):
 
 
 @pytest.mark.parametrize("password", [[], ["--password", "secret"]])
-def test_every_interface_gives_the_students_link_and_its_origin(password, monkeypatch, capsys):
-    pytest.importorskip("panel")
+def test_every_interface_gives_the_students_link_and_its_origin(
+    password, answer, monkeypatch, capsys
+):
     cards = {"lo": ["127.0.0.1"], "wifi": ["192.0.2.7"]}
     cards = {k: [Mock(family=socket.AF_INET, address=a) for a in v] for k, v in cards.items()}
-    probe = MagicMock(**{"__enter__.return_value.getsockname.return_value": ("0.0.0.0", 5006)})
-    monkeypatch.setattr("socket.create_server", lambda address: probe)  # Nothing listens.
-    monkeypatch.setattr("panel.serve", serve := Mock())
+    listener = Mock(**{"getsockname.return_value": ("0.0.0.0", 5006)})
+    monkeypatch.setattr("socket.create_server", Mock(return_value=listener))  # Nothing listens.
     monkeypatch.setattr("psutil.net_if_addrs", lambda: cards)
-    monkeypatch.setattr("workbench.dashboards.site.warm_up", Mock())
-    main(["serve", "--address", "0.0.0.0", "--no-browser", *password])
+    monkeypatch.setattr(f"{SERVER}.CAN_SHARE", False)
+    main(["serve", "--address", "0.0.0.0", "--no-browser", "--workers", "3", *password])
     said = capsys.readouterr()
     assert "Students open http://192.0.2.7:5006/" in said.out
-    assert "192.0.2.7:5006" in serve.call_args.kwargs["websocket_origin"]
+    assert "192.0.2.7:5006" in answer.call_args.args[3]
+    assert "there is one worker" in said.err
     assert ("no password" in said.err) == (not password)
 
 
@@ -92,11 +114,10 @@ def test_lab_hands_out_nine_lessons_and_never_writes_over_a_changed_one(
 
 
 @pytest.mark.parametrize("kind", [TypeError, OSError])
-def test_only_a_failure_to_listen_is_blamed_on_the_address(kind, monkeypatch):
-    pytest.importorskip("panel")
-    monkeypatch.setattr("panel.serve", Mock(side_effect=kind("A fault in a page")))
+def test_only_a_failure_to_listen_is_blamed_on_the_address(kind, answer, monkeypatch):
+    answer.side_effect = kind("A fault in a page")
     with pytest.raises(kind, match="A fault in a page"):
-        main(["serve", "--no-browser", "--port", "0"])
+        main(["serve", "--no-browser", "--port", "0", "--workers", "1"])
     monkeypatch.setattr("socket.create_server", Mock(side_effect=kind("No such name")))
     with pytest.raises(SystemExit, match=r"No such name.*--address"):
         main(["serve", "--no-browser"])

@@ -1,4 +1,5 @@
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -26,16 +27,20 @@ def browser(tmp_path_factory):
             tmp_path_factory.mktemp("profile"),
             executable_path=path,
             args=FLAGS,
+            ignore_https_errors=True,
             viewport={"width": 1280, "height": 720},
         )
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(int(__import__("os").environ.get("PT", 120_000)))
         yield context
         context.close()
 
 
 @pytest.fixture(scope="package")
 def site(browser):
-    with running("workbench.cli", "serve", "--port", "0", "--no-browser") as address:
+    options = "--port", "0", "--no-browser", "--workers", "1"
+    with running(
+        "workbench.cli", "serve", Path(__file__).parents[2] / "apps/valley.py", *options
+    ) as address:
         yield address
 
 
@@ -48,14 +53,17 @@ def page(browser):
         asked.append(request.url)
 
     browser.on("request", note)
-    yield browser.new_page()
+    faults = []
+    (opened := browser.new_page()).on("pageerror", faults.append)
+    yield opened
     for opened in browser.pages:
         if opened not in before:
             opened.close()
     browser.remove_listener("request", note)
     browser.clear_cookies()
-    local = ("http://127.0.0.", "file:", "blob:", "data:")
+    local = ("http://127.0.0.", "https://127.0.0.", "file:", "blob:", "data:")
     assert not [url for url in asked if not url.startswith(local)]
+    assert not faults
 
 
 @pytest.fixture

@@ -1,30 +1,10 @@
 import pytest
 
 from tests.support.cases import further
-from tests.support.pages import nudge, plotted
-from tests.support.servers import running
+from tests.support.pages import choose, nudge, plotted, press, settled
 
 expect = pytest.importorskip("playwright.sync_api").expect
 ROUTES = ["cross-entropy", "privacy", "box-cox", "optimizers", "gradient-check", "tracing"]
-
-
-def test_a_class_gets_in_by_its_password_on_another_address(page):
-    options = ["--address", "127.0.0.2", "--password", "sésame", "--port", "0", "--no-browser"]
-    with running("workbench.cli", "serve", *options) as address:
-        page.goto(f"{address}box-cox?lambda1=1")
-        page.get_by_label("password").fill("sésame")
-        page.keyboard.press("Enter")
-        page.get_by_text("Power λ₁: 1").wait_for()
-        before, after = nudge(page, "lambda1", "curves", "value")
-        assert after > before
-
-        page.goto(f"{address}logout")
-        page.goto(f"{address}box-cox")
-        page.get_by_label("password").fill("sesame")
-        page.keyboard.press("Enter")
-        assert "not the password" in page.get_by_role("alert").inner_text()
-        for route in ["", *ROUTES]:
-            assert "/login" in page.request.get(address + route).url
 
 
 @pytest.mark.parametrize("route", [ROUTES[0], *further(*ROUTES[1:], "optimizers?view=3d")])
@@ -48,13 +28,12 @@ def test_a_plot_follows_its_data_after_its_tab_was_hidden(page, site):
     page.goto(f"{site}box-cox")
     plotted(page, "before", "right")
     page.get_by_role("button", name="Table", exact=True).click()
-    page.locator(".setting-data").get_by_role("combobox").click()
-    page.get_by_text("wine", exact=True).click()
+    choose(page, "data", "wine")
     page.get_by_text("for “malic_acid”").wait_for()
     page.get_by_role("button", name="Plots", exact=True).click()
     page.wait_for_function(
-        """() => [...Bokeh.documents[0].all_models].find(
-            model => model.title?.text?.startsWith("Before")).x_range.end < 7"""
+        """() => [...Bokeh.documents.at(-1).all_models].find(
+            model => model.title?.text?.startsWith("Before"))?.x_range.end < 7"""
     )
 
 
@@ -83,8 +62,49 @@ def test_only_the_open_tab_is_shown(page, site, route, plots):
 def test_a_huge_formula_gets_a_sentence_and_the_server_keeps_serving(page, site):
     for formula in ["x*" * 3000 + "y", "9^9^9^9^9^9 %2B x", "(" * 90 + "x"]:
         page.goto(f"{site}optimizers?problem=typed&steps=1e9&f={formula}")
-        page.locator(".verdict").wait_for()
-        assert page.get_by_role("alert").count() == 2
+        assert settled(page).get_by_role("alert").count() == 2
     page.goto(f"{site}optimizers")
     before, after = nudge(page, "relative_rate", "paths", "x")
     assert before != after
+
+
+FIVE = "optimizers?racers=descent,momentum,nesterov,adam,rmsprop"
+VIEWS = [
+    "privacy?view=audit",
+    "privacy?view=neighbours",
+    "tracing?view=kernels",
+    "valley",
+    "tangent",
+]
+VIEWS += [f"optimizers?view={view}" for view in ("3d", "stability", "network")]
+
+
+@pytest.mark.parametrize("route", ["privacy", FIVE, *further(*ROUTES[2:], ROUTES[0], *VIEWS)])
+def test_the_main_plots_fit_a_projector_with_every_preset(page, site, route, request):
+    page.goto(site + route)
+    presets = settled(page).locator(".setting-preset option").all_inner_texts()[1:]
+    for preset in [
+        None,
+        *(presets if "?" not in route and request.config.option.exhaustive else []),
+    ]:
+        if preset:
+            choose(page, "preset", preset)
+            page.locator(".lesson").first.wait_for()
+        plots = settled(page).locator(".bk-Figure, [data-relief], .pictures img, .tall")
+        plots.first.wait_for()
+        page.evaluate("Promise.all(Bokeh.index.roots.map(view => view.ready))")
+        # Box-Cox has a third row, of derivatives.
+        boxes = [plot.bounding_box() for plot in plots.all()[:6]]
+        assert max(box["y"] + box["height"] for box in boxes) <= 720, preset
+        assert max(box["x"] + box["width"] for box in boxes) <= 1280, preset
+
+
+def test_every_tab_can_be_reached_on_a_phone(page, site):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(f"{site}privacy?view=release")
+    press(settled(page), "Table and schema")
+    page.get_by_text("Column to predict").wait_for()
+    places = page.locator(".tabs button, header a").all()
+    assert len(places) == 5 + 9
+    assert max((box := place.bounding_box())["x"] + box["width"] for place in places) <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from tests.support.pages import download, nudge, press, upload
+from tests.support.pages import choose, download, nudge, plotted, press, upload
 from tests.support.servers import running
 
 
@@ -29,7 +29,7 @@ def lab(browser, tmp_path, free_port):
 
 
 @pytest.mark.exhaustive
-def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
+def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab, tmp_path):
     page.set_viewport_size({"width": 1500, "height": 9000})  # Cells out of view are not drawn.
     page.goto(lab("00-tour.ipynb"))
     page.get_by_text("| Idle").wait_for()
@@ -50,6 +50,9 @@ def test_the_tour_has_live_dashboards_and_widgets_offline(page, lab):
         "first => (document.querySelector('.widget-interact img')?.src ?? first) != first",
         arg=first,
     )
+    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    assert "widget-view" in (saved := (tmp_path / "course/00-tour.ipynb").read_text("utf-8"))
+    assert len(saved) < 1e6
 
 
 def run_cell(page, lab, folder, code):
@@ -95,7 +98,7 @@ def test_a_table_goes_in_and_comes_out_of_a_notebooks_dashboard(page, lab, tmp_p
     assert opened
     assert not any(socket.is_closed() for socket in opened)
     page.evaluate("jupyterapp.commands.execute('docmanager:save')")
-    assert 5e6 < (tmp_path / "course" / "mine.ipynb").stat().st_size < 15e6
+    assert (tmp_path / "course" / "mine.ipynb").stat().st_size < 1e4
 
 
 @pytest.mark.exhaustive
@@ -107,7 +110,54 @@ def test_the_gain_reaches_a_notebook_and_the_tabs_switch(page, lab, tmp_path):
     press(page, "Graphs")
     page.get_by_text("When it traces again").wait_for()
     press(page, "Kernels")
-    page.locator(".setting-graph").get_by_role("combobox").click()
-    page.locator("li").get_by_text("Gradient", exact=True).click()
+    choose(page, "graph", "Gradient")
     page.get_by_text("f = wb.grad(dense_layer)").first.wait_for()
     page.get_by_text("times as fast").wait_for()
+
+
+def test_a_dashboard_is_saved_by_the_keyboard_outlives_a_reload_and_tells_of_a_restart(
+    page, lab, tmp_path
+):
+    run_cell(page, lab, tmp_path, 'wb.dashboards.Privacy(data="blobs", view="neighbours")')
+    _, moved = nudge(page, "epsilon", "weights 0", "x")
+    with page.expect_response(
+        lambda r: r.request.method == "PUT" and "mine.ipynb" in r.url and "contents" in r.url
+    ):
+        page.keyboard.press("Control+s")
+    press(page, "Release")
+    press(page, "Release a model")
+    page.get_by_text("1, with ε = 1.5").wait_for()
+
+    page.reload()
+    page.get_by_text("Privacy budget ε: 1.5").wait_for()
+    page.get_by_text("1, with ε = 1.5").wait_for()
+    press(page, "Neighbours")
+    assert plotted(page, "weights 0", "x") == moved
+    nudge(page, "epsilon", "weights 0", "x")
+
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    page.locator(".setting-epsilon input").press("ArrowRight")
+    page.get_by_role("alert").get_by_text("run this cell again").wait_for()
+
+
+@pytest.mark.exhaustive
+def test_several_lessons_in_one_tab_are_all_drawn_after_a_reload(page, lab, tmp_path):
+    page.set_viewport_size({"width": 1500, "height": 12000})
+    lessons = {path.name[:2]: path.name for path in (tmp_path / "course").glob("*.ipynb")}
+    page.goto(lab(lessons["06"]))
+    for number in ("06", "07", "01", "02", "03", "08"):
+        page.get_by_text("| Idle").wait_for()
+        page.evaluate(
+            """async path => {
+                const panel = await jupyterapp.commands.execute("docmanager:open", {path})
+                await panel.sessionContext.ready
+                await jupyterapp.commands.execute("notebook:run-all-cells")
+                await jupyterapp.commands.execute("docmanager:save")
+            }""",
+            lessons[number],
+        )
+        if number == "06":
+            page.reload()
+        drawn = "table" if number == "07" else "svg" if number == "08" else "canvas"
+        page.locator(f".workbench {drawn}:visible").first.wait_for()
+        assert (tmp_path / "course" / lessons[number]).stat().st_size < 1e6

@@ -50,8 +50,7 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     train, new = frame[1000:], frame[:1000]
     upload(visit(page, f"{site}privacy?view=table"), train.to_csv(index=False))
     page.get_by_text("2,000 rows").wait_for()
-    page.locator(".target").get_by_role("combobox").click()
-    page.locator("li").get_by_text("blob", exact=True).click()
+    page.locator(".target select").select_option("blob")
     page.get_by_text("It predicts “blob”").wait_for()
     box = page.locator(".schema textarea").first
     box.fill(box.input_value().replace(', "Ms Rare"', ""))
@@ -68,7 +67,7 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     page.get_by_role("checkbox", name="Spend this ε again").click()
     button.dblclick(delay=60)
     page.get_by_text("“model-2.json”").wait_for()
-    assert "only of this visit" in page.locator(".ledger p").inner_text()
+    assert "only of this visit" in page.locator(".ledger").inner_text()
     path = download(page, "model-1.json")
     model = wb.privacy.load_model(path)
     assert download(page, "model-1.json").read_bytes() == path.read_bytes()
@@ -76,20 +75,20 @@ def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     assert b"Rare" not in path.read_bytes()
     assert np.mean(model.predict(new) == new.blob) > 0.8
     assert page.locator("img[src=x]").count() == 0
-    assert "2, with ε = 2 and" in page.locator(".ledger p").inner_text()
+    assert "2, with ε = 2 and" in page.locator(".ledger").inner_text()
 
     press(page, "Table and schema")
     box.fill(box.input_value().replace('"x1"', '"x1", "x3"'))
     press(page, "Release")
     page.get_by_text("nothing to train on yet. Line 4 of the schema").wait_for()
-    assert button.is_disabled()
+    assert button.count() == 0
 
     # With no table of its own the page is as a colleague's, who has only the file.
-    upload(page, path.read_bytes()[:-40], "upload-model")
+    upload(page, path.read_bytes()[:-40], "model")
     page.get_by_role("alert").get_by_text("damaged").wait_for()
-    upload(page, path.read_bytes(), "upload-model")
+    upload(page, path.read_bytes(), "model")
     rows = new.drop(columns="blob").assign(phone="+447700900123", size="1.10")
-    upload(page, rows.to_parquet(), "upload-rows")
+    upload(page, rows.to_parquet(), "rows")
     saved = pd.read_csv(download(page, "Predictions as CSV"), dtype=str)
     assert saved.prediction.tolist() == model.predict(new).tolist()
     assert saved[["phone", "size"]].equals(rows[["phone", "size"]])
@@ -100,7 +99,7 @@ def test_every_way_to_upload_on_one_page(page, site, tmp_path):
     subtotals_are_left_out_as_the_message_says(page)
     a_file_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, tmp_path)
     every_file_that_is_picked_arrives(page, tmp_path)
-    a_file_can_be_dropped_on_the_button(page)
+    a_file_can_be_dropped_on_the_button(page, tmp_path)
 
 
 def subtotals_are_left_out_as_the_message_says(page):
@@ -114,17 +113,17 @@ def subtotals_are_left_out_as_the_message_says(page):
 
 def a_file_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, tmp_path):
     (path := tmp_path / "big.csv").write_bytes(b"1\n" * 25_000_001)
-    page.locator(".upload input").set_input_files(path)
+    page.locator(".upload-upload input").set_input_files(path)
     page.get_by_text("more than 50 MB").wait_for()
     upload(page, "")
     page.get_by_role("alert").get_by_text("empty").wait_for()
     path.write_text("x,note\n" + "".join(f"{k**2},{'ab' * 1000}\n" for k in range(1, 11_001)))
-    page.locator(".upload input").set_input_files(path)
+    page.locator(".upload-upload input").set_input_files(path)
     page.get_by_text("11,000 rows").wait_for()
 
 
 def every_file_that_is_picked_arrives(page, tmp_path):
-    picker = page.locator(".upload input").element_handle()
+    picker = page.locator(".upload-upload input").element_handle()
     # One element takes them all, as when its dialog is open while the last file is still being read.
     for rows in (7, 8):
         (path := tmp_path / "mine.csv").write_text(
@@ -139,8 +138,14 @@ def every_file_that_is_picked_arrives(page, tmp_path):
     assert picker.input_value() == ""
 
 
-def a_file_can_be_dropped_on_the_button(page):
-    dragged = page.evaluate_handle("new DataTransfer()")
-    dragged.evaluate(r"held => held.items.add(new File(['x\n1\n2\n4\n'], 'mine.csv'))")
-    page.locator(".upload label").dispatch_event("drop", {"dataTransfer": dragged})
+def a_file_can_be_dropped_on_the_button(page, tmp_path):
+    (path := tmp_path / "mine.csv").write_text("x\n1\n2\n4\n")
+    box, devtools = (
+        page.locator(".upload-upload").bounding_box(),
+        page.context.new_cdp_session(page),
+    )
+    drag = {"x": box["x"] + 50, "y": box["y"] + 10}
+    drag["data"] = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, **drag})
     page.get_by_text("3 rows and").wait_for()

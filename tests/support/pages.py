@@ -25,7 +25,18 @@ def nudge(page, setting, source, column):
 def upload(page, content, kind="upload"):
     content = content.encode("cp1252") if isinstance(content, str) else content
     file = {"name": "mine.csv", "mimeType": "text/csv", "buffer": content}
-    page.locator(f".{kind} input").set_input_files(file)
+    page.locator(f".upload-{kind} input").set_input_files(file)
+
+
+def settled(page):
+    """Wait until what is shown is of the present settings."""
+    page.locator(".workbench:not([data-state=busy])").first.wait_for()
+    page.locator(".workbench[data-state=busy]").first.wait_for(state="detached")
+    return page
+
+
+def choose(page, setting, words):
+    page.locator(f".setting-{setting} select").select_option(label=words)
 
 
 def press(page, name):

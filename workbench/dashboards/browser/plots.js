@@ -8,6 +8,7 @@ class Plots {
     Object.assign(this, {element, empty, applied: {}, built: {}})
     this.document = Bokeh.require("document").Document.from_json(JSON.parse(empty))
     this.document.act = act
+    this.document.config.notifications = null  // It would take a cell of the grid.
   }
 
   update(changes) {

@@ -42,7 +42,7 @@ def relief(land: Landscape, runs: Sequence[Run]) -> str:
         axis: {"title": {"text": title}, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
         for axis, title in titles
     }
-    eye, ratio = {"x": 1, "y": -1.1, "z": 0.8}, {"x": 1.2, "y": 1.2, "z": 0.6}
+    eye, ratio = {"x": 1.15, "y": -1.25, "z": 0.9}, {"x": 1.2, "y": 1.2, "z": 0.6}
     layout = {
         "title": {"text": "Drag to turn it", "x": 0},
         "scene": axes | {"aspectratio": ratio, "camera": {"eye": eye}},

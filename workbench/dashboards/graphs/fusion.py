@@ -63,7 +63,7 @@ print({{"reference": cost(reference, args), "fused": cost(fused, args)}})"""
     calls, gone = (sum(where == words) for words in ("NumPy", "simplified away"))
     plan = plan_of(concrete)
     picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs], plan)
-    fused = f'<h3>What fused</h3>{legend(plan)}<div class="tall">{picture}</div>'
+    fused = f'<h3>What fused</h3>{legend(plan)}<div class="tall fusion">{picture}</div>'
     lower = text.columns(fused, _sources(plan.kernels, v.device))
 
     def body(markup: str) -> list[str]:

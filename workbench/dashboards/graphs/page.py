@@ -139,7 +139,7 @@ class Tracing(Dashboard):
         retraces = {how: _why_it_traces(traced, call) for how, call in calls.items()}
         has_onnx = bool(importlib.util.find_spec("onnx"))
         return Result(
-            body=[_about(source_of(f), graphs["Function"], retraces), _pictures(graphs, has_onnx)],
+            body=[_pictures(graphs, has_onnx), _about(source_of(f), graphs["Function"], retraces)],
             table=partial(_table, graphs),
             files={_filename(name): partial(_onnx, x) for name, x in graphs.items()},
             notice=(
@@ -175,7 +175,7 @@ def _pictures(graphs: dict[str, ConcreteFunction], has_onnx: bool) -> str:
     for name, concrete in graphs.items():
         picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
         file = text.row(text.download(f"{name} as ONNX", _filename(name))) if has_onnx else ""
-        cells += f'<div class="graph"><h3>{name}</h3><div class="wide">{picture}</div>{file}</div>'
+        cells += f'<div class="graph"><h3>{name}</h3><div class="tall">{picture}</div>{file}</div>'
     return f'<div class="columns graphs">{cells}</div>'
 
 

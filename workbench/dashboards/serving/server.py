@@ -88,7 +88,8 @@ def serve(
     if open_browser:
         threading.Thread(target=webbrowser.open, args=[links[0]], daemon=True).start()
     threading.Thread(target=_warm_up, daemon=True).start()
-    asyncio.run(_answer(pages, listener, password, origins, prefix))
+    with contextlib.closing(listener):
+        asyncio.run(_answer(pages, listener, password, origins, prefix))
 
 
 def _assist(files: Sequence[Path], *arguments: Any) -> None:
