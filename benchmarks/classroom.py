@@ -1,21 +1,25 @@
-"""Thirty visitors on loopback, who all move the main slider at the same moment.
+"""A hundred visitors on loopback, beside thirty on the last release. They arrive over ten seconds.
 
-Each has settings of their own, so nobody gets another's result. Thirty browsers do not fit beside the
-server, so these visitors only wait for its answer. What a laptop then adds, by painting it, is measured
-for one visitor in Chromium.
+Then all move the main slider at the same moment. Each has settings of their own, so nobody gets another's
+result. So many browsers do not fit beside the server, and these visitors only wait for its answer.
 """
 
 import asyncio
+import contextlib
 import statistics
+import subprocess
+import tempfile
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks import paint, timing
-from benchmarks.visitor import Visitor
+from benchmarks.visitor import ReleasedVisitor, Visitor
 from tests.support.servers import running
 
-CLASS, ROUNDS = 30, 3
+RELEASE, ARRIVAL, ROUNDS = "f2e4b3e", 10, 3
 # Each page's slider, the stops that it is moved to, and a setting in which the visitors differ.
 PAGES = {
     "privacy": ("epsilon", range(25), "wanted"),
@@ -26,97 +30,118 @@ PAGES = {
 }
 
 
-def megabytes() -> float:
-    return sum(child.memory_info().rss for child in psutil.Process().children()) / 1e6
+class Lesson(NamedTuple):
+    work: float  # The server's processor time for one opened page.
+    opening: float
+    slowest: float
+    lost: int
+    megabytes: float
 
 
-async def rested(visitor: Visitor, slider: str, stop: int) -> float:
-    """Moves that follow at once wait 40 ms for TCP's delayed acknowledgement, and would flatter a ratio."""
-    await asyncio.sleep(0.3)
-    return await visitor.move(slider, stop)
+def servers() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
 
 
-async def lesson(address: str, route: str, painted: float) -> list[str]:
+def processor_time() -> float:
+    return sum(sum(server.cpu_times()[:2]) for server in servers())
+
+
+def wait_until_idle() -> None:
+    before = -1.0
+    while (now := processor_time()) - before > 0.1:
+        before = now
+        time.sleep(2)
+
+
+@contextlib.contextmanager
+def warm_server(folder: str | None) -> Iterator[str]:
+    with running("workbench.cli", "serve", "--port", "0", "--no-browser", cwd=folder) as address:
+        wait_until_idle()
+        yield address
+
+
+async def lesson(address: str, route: str, kind: type[Visitor], count: int) -> Lesson:
     slider, stops, own = PAGES[route]
-    lone = await Visitor().open(address, route)
-    for stop in stops[:3]:
-        await lone.move(slider, stop)
-    alone = statistics.median([await rested(lone, slider, stop) for stop in stops[3:12]])
-    before, began = megabytes(), time.perf_counter()
-    links = [f"{route}{'&' if '?' in route else '?'}{own}={k / 100}" for k in range(11, 10 + CLASS)]
-    visitors = [lone, *await asyncio.gather(*(Visitor().open(address, link) for link in links))]
-    opening, slowest, lost = time.perf_counter() - began, [], 0
-    for visitor in visitors:
-        await visitor.move(slider, stops[-1])
+
+    async def arrive(k: int) -> Visitor:
+        await asyncio.sleep(ARRIVAL * k / count)
+        return await kind().open(
+            address, f"{route}{'&' if '?' in route else '?'}{own}={0.2 + k / 200:g}"
+        )
+
+    (await kind().open(address, route)).leave()
+    before, began = processor_time(), time.perf_counter()
+    visitors = await asyncio.gather(*map(arrive, range(count)))
+    work, opening = (processor_time() - before) / count, time.perf_counter() - began
+    slowest, lost = [], 0
+    await asyncio.gather(*(visitor.move(slider, stops[-1]) for visitor in visitors))
     for turn in range(ROUNDS):
         await asyncio.sleep(1)
         moves = [
-            v.move(slider, stops[(k + 7 * turn) % (len(stops) - 1)]) for k, v in enumerate(visitors)
+            x.move(slider, stops[(k + 7 * turn) % (len(stops) - 1)]) for k, x in enumerate(visitors)
         ]
-        times = [
-            t for t in await asyncio.gather(*moves, return_exceptions=True) if isinstance(t, float)
-        ]
-        slowest.append(max(times))
-        lost += CLASS - len(times)
-    added, worst = (megabytes() - before) / (CLASS - 1), statistics.median(slowest)
+        answers = await asyncio.gather(*moves, return_exceptions=True)
+        slowest.append(max(times := [x for x in answers if isinstance(x, float)]))
+        lost += count - len(times)
+    megabytes = sum(server.memory_info().rss for server in servers()) / 1e6
     for visitor in visitors:
         visitor.leave()
-    return [
-        f"/{route.partition('?')[0]}",
-        *map(timing.milliseconds, (alone, worst)),
-        f"**{worst / alone:.0f}×**",
-        f"{(worst + max(0, painted - alone)) / max(painted, alone):.1f}×",
-        str(lost),
-        f"{added:.1f} MB",
-        f"{opening:.0f} s",
-    ]
+    return Lesson(work, opening, statistics.median(slowest), lost, megabytes)
 
 
 async def beside_a_sweep(address: str) -> None:
+    async def rested(stop: int) -> float:
+        await asyncio.sleep(0.3)
+        return await other.move("lambda1", stop)
+
     sweeper = await Visitor().open(address, "privacy?metric=auc&batch_size=5")
     other = await Visitor().open(address, "box-cox")
-    alone = [await rested(other, "lambda1", stop) for stop in range(40, 50)]
+    alone = [await rested(stop) for stop in range(40, 50)]
     sweep, beside = asyncio.ensure_future(sweeper.move("epochs", 5)), []
     while not sweep.done():
-        beside.append(await rested(other, "lambda1", 50 + len(beside) % 40))
+        beside.append(await rested(50 + len(beside) % 40))
     print(
         f"\nDuring a sweep of {sweep.result():.1f} s, another visitor's slider is answered in "
         f"{timing.milliseconds(statistics.median(beside))} (at worst {timing.milliseconds(max(beside))}), "
-        f"against {timing.milliseconds(statistics.median(alone))} without it."
+        f"against {timing.milliseconds(statistics.median(alone))} without it.\n"
     )
     sweeper.leave()
     other.leave()
 
 
-async def one_class_after_another(address: str) -> None:
-    """An allocator keeps freed memory for reuse. So it is freed if the next class needs no more."""
-    sizes = []
-    for _ in range(4):
-        await asyncio.sleep(40)  # A visit ends about half a minute after its page closes.
-        empty = megabytes()
-        visitors = await asyncio.gather(*(Visitor().open(address, "box-cox") for _ in range(CLASS)))
-        sizes.append(f"{empty:.0f} → {megabytes():.0f}")
-        for visitor in visitors:
-            visitor.leave()
-    print(f"\nThe server's MB before and during four classes in a row: {', '.join(sizes)}.")
-
-
 def main() -> None:
-    serve = "workbench.cli", "serve", "--port", "0", "--no-browser"
-    painted = paint.measure()
-    answers = "Answer, alone", f"Slowest of {CLASS}", "Ratio (target: 15×)", "With painting"
-    timing.heading("Page", *answers, "Lost", "Memory each", "All have opened it")
-    for route in PAGES:
-        with running(*serve) as address:
-            asyncio.run(warm(address))
-            timing.row(asyncio.run(lesson(address, route, painted[route])))
-    with running(*serve) as address:
-        asyncio.run(warm(address))
-        asyncio.run(beside_a_sweep(address))
-        asyncio.run(one_class_after_another(address))
-
-
-async def warm(address: str) -> None:
-    """Let the server finish compiling and filling its caches."""
-    for route in PAGES:
-        (await Visitor().open(address, route)).leave()
+    with tempfile.TemporaryDirectory() as released:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "workbench"])
+        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+        print(f"Each cell is: now, with 100 visitors / {RELEASE}, with 30.\n")
+        figures = (
+            "Processor time for a page",
+            "Until all have a result",
+            "Slowest answer",
+            "Lost",
+            "Memory",
+        )
+        timing.heading("Page", *figures)
+        for route in PAGES:
+            lessons = []
+            for folder, kind, count in [(None, Visitor, 100), (released, ReleasedVisitor, 30)]:
+                with warm_server(folder) as address:
+                    lessons.append(asyncio.run(lesson(address, route, kind, count)))
+            forms = "{:.3f} s", "{:.1f} s", "{:.2f} s", "{}", "{:,.0f} MB"
+            cells = (
+                " / ".join(map(x.format, pair)) for x, *pair in zip(forms, *lessons, strict=True)
+            )
+            timing.row([f"/{route.partition('?')[0]}", *cells])
+        with running(
+            "workbench.cli", "serve", "--port", "0", "--no-browser", "--workers", "1"
+        ) as address:
+            wait_until_idle()
+            asyncio.run(beside_a_sweep(address))
+        timing.heading("First page", "Its bytes", "Those of /box-cox or /privacy next")
+        with warm_server(None) as ours, warm_server(released) as theirs:
+            for first in [*PAGES, "optimizers?view=3d"]:
+                routes = first, "privacy" if first == "box-cox" else "box-cox"
+                pairs = zip(
+                    paint.megabytes(ours, routes), paint.megabytes(theirs, routes), strict=True
+                )
+                timing.row([f"/{first}", *(f"{a:.2f} / {b:.2f} MB" for a, b in pairs)])

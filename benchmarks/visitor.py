@@ -1,4 +1,4 @@
-"""A visitor without a browser: it speaks Bokeh's protocol, so thirty fit beside the server."""
+"""A visitor without a browser: it speaks Bokeh's protocol, so a hundred fit beside the server."""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 from tornado.httpclient import AsyncHTTPClient, HTTPRequest
 from tornado.websocket import websocket_connect
@@ -23,45 +24,57 @@ def _models(tree: Any) -> Iterator[dict]:
 
 
 class Visitor:
+    """It does what ``browser/line.js`` does, with its pings."""
+
     async def open(self, address: str, route: str) -> "Visitor":
         """Load the page, and wait for its first result."""
-        page = await AsyncHTTPClient(max_clients=64).fetch(
-            address + route, request_timeout=PATIENCE
-        )
+        client = AsyncHTTPClient(max_clients=128)
+        page = await client.fetch(address + route, request_timeout=PATIENCE)
         token = re.findall(r'"token":\s*"([^"]+)"', page.body.decode())[0]
-        url = f"{address.replace('http', 'ws')}{route.partition('?')[0]}/ws"
+        path, _, query = route.partition("?")
+        url = f"{address.replace('http', 'ws')}{path}/ws"
         request = HTTPRequest(url, request_timeout=PATIENCE, connect_timeout=PATIENCE)
         self._socket = await websocket_connect(request, subprotocols=["bokeh", token])
         self._socket.protocol.set_nodelay(True)  # As browsers do.
         await self._wait_for('"ACK"')
         self._send("PULL-DOC-REQ", {})
         self._models = [*_models(json.loads(await self._wait_for('"roots"')))]
-        ready = {
-            "type": "event",
-            "name": "document_ready",
-            "values": {"type": "map", "entries": []},
-        }
-        self._patch(kind="MessageSent", msg_type="bokeh_event", msg_data=ready)
+        self._component = next((x["id"] for x in self._models if "esm" in x["attributes"]), "")
+        self._event("document_ready")
+        self._pings = asyncio.ensure_future(self._begin(dict(parse_qsl(query))))
         await self._wait_for("Gradient check: ")
         return self
 
     async def move(self, slider: str, stop: int) -> float:
         """Seconds until the result has come, which always changes the printed code."""
-        (model,) = (
-            m for m in self._models if f"setting-{slider}" in m["attributes"].get("css_classes", ())
-        )
         began = time.perf_counter()
-        self._patch(
-            kind="ModelChanged",
-            model={"id": model["attributes"]["data"]["id"]},
-            attr="value",
-            new=stop,
-        )
+        self._set(slider, stop)
         await self._wait_for("The same in Python")
         return time.perf_counter() - began
 
     def leave(self) -> None:
+        self._pings.cancel()
         self._socket.close()
+
+    async def _begin(self, link: dict[str, str]) -> None:
+        self._tell(kind="open", id="0", link=link, kept={}, held=[])
+        while True:
+            await asyncio.sleep(2.5)
+            self._tell(kind="ping")
+
+    def _set(self, slider: str, stop: int) -> None:
+        self._tell(kind="set", id="1", name=slider, value=str(stop))
+
+    def _tell(self, **message: Any) -> None:
+        self._event("data_event", model={"id": self._component}, data=json.dumps(message))
+
+    def _event(self, name: str, **values: Any) -> None:
+        event = {
+            "type": "event",
+            "name": name,
+            "values": {"type": "map", "entries": [*values.items()]},
+        }
+        self._patch(kind="MessageSent", msg_type="bokeh_event", msg_data=event)
 
     def _patch(self, **event: Any) -> None:
         self._send("PATCH-DOC", {"events": [event]})
@@ -76,3 +89,15 @@ class Visitor:
                 if isinstance(frame, str) and words in frame:
                     return frame
         raise ConnectionError("The server closed the connection.")
+
+
+class ReleasedVisitor(Visitor):
+    """For the last release, where each control is a model."""
+
+    async def _begin(self, link: dict[str, str]) -> None:
+        pass
+
+    def _set(self, slider: str, stop: int) -> None:
+        each = (model["attributes"] for model in self._models)
+        (found,) = (x for x in each if f"setting-{slider}" in x.get("css_classes", ()))
+        self._patch(kind="ModelChanged", model={"id": found["data"]["id"]}, attr="value", new=stop)

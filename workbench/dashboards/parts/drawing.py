@@ -132,6 +132,7 @@ def numbers(drawings: Sequence[Any]) -> pd.DataFrame:
             row, column = np.indices(next(iter(images.values())).shape).reshape(2, -1)
             columns = {"row": row, "column": column} | {k: np.ravel(x) for k, x in images.items()}
         table = pd.DataFrame({key: pd.Series(list(x)) for key, x in columns.items()})
+        table = table.rename(columns={"plot": "plot_2", "series": "series_2"})
         labels = pd.DataFrame({"plot": title, "series": name}, table.index)
-        tables += [labels.join(table, rsuffix="_2")] if len(table) else []
+        tables += [labels.join(table)] if len(table) else []
     return pd.concat(tables) if tables else pd.DataFrame(columns=["plot", "series"])

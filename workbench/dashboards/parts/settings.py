@@ -130,7 +130,8 @@ class Slider(Number):
         super().__init__(first, last, value=value, label=label)
         if high is not None and log:
             check_number("With log=True, low", low, above=0)
-            stops += [float(f"{x:.2g}") for x in np.geomspace(low, high, 50)]
+            digits = max(2, math.ceil(1 - math.log10(math.log10(high / low))))
+            stops += [float(f"{x:.{digits}g}") for x in np.geomspace(low, high, 50)]
         elif high is not None:
             step = step or max(10 ** round(math.log10((high - low) / 100)), self.kind is int)
             stops += evenly(low, high, check_number("step", step, above=(high - low) / MOST_STOPS))
