@@ -92,7 +92,7 @@ def test_each_tabs_link_survives_the_password_and_a_slip(page, classroom):
     page.get_by_text("At x: 2").wait_for()
     assert page.locator(".setting-f input").input_value() == "x^2+y"
     assert nudge(page, "x", "good", "analytic") == ([4, 1], pytest.approx([4.2, 1]))
-    page.locator(".formula svg").wait_for()
+    page.locator(".formula svg").first.wait_for()
     sign_in(other)
     other.get_by_text("Temperature T: 3").wait_for()
 

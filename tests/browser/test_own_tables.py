@@ -99,7 +99,7 @@ def test_every_way_to_upload_on_one_page(page, site, tmp_path):
     subtotals_are_left_out_as_the_message_says(page)
     a_file_past_the_limit_or_empty_is_refused_and_a_large_one_arrives(page, tmp_path)
     every_file_that_is_picked_arrives(page, tmp_path)
-    a_file_can_be_dropped_on_the_button(page, tmp_path)
+    a_file_can_be_dropped_on_the_button(page)
 
 
 def subtotals_are_left_out_as_the_message_says(page):
@@ -138,14 +138,8 @@ def every_file_that_is_picked_arrives(page, tmp_path):
     assert picker.input_value() == ""
 
 
-def a_file_can_be_dropped_on_the_button(page, tmp_path):
-    (path := tmp_path / "mine.csv").write_text("x\n1\n2\n4\n")
-    box, devtools = (
-        page.locator(".upload-upload").bounding_box(),
-        page.context.new_cdp_session(page),
-    )
-    drag = {"x": box["x"] + 50, "y": box["y"] + 10}
-    drag["data"] = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
-    for step in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": step, **drag})
+def a_file_can_be_dropped_on_the_button(page):
+    dragged = page.evaluate_handle("new DataTransfer()")
+    dragged.evaluate(r"held => held.items.add(new File(['x\n1\n2\n4\n'], 'mine.csv'))")
+    page.locator(".upload-upload").dispatch_event("drop", {"dataTransfer": dragged})
     page.get_by_text("3 rows and").wait_for()

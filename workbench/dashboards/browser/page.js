@@ -10,6 +10,7 @@ const FRAME = `<style>${STYLE}</style><div class="workbench" data-state="busy">
     <div class="result" data-part="body"></div><div data-part="downloads"></div>
     <div class="formula"></div><div class="result" data-part="below"></div>
   </main></div>`
+const AWAKE = '<style class="awake">.jp-OutputArea:has(.awake) .workbench-asleep { display: none }</style>'
 const LOST = "The connection is lost, so this page is out of date. It will come back by itself."
 const ASLEEP = "Python does not answer. If it is busy, wait. If it was restarted, run this cell again."
 
@@ -28,20 +29,27 @@ class Page {
     root.addEventListener("change", ({target}) => target.type != "range" && this.tell(target))
     root.addEventListener("click", ({target}) => target.matches("button") && this.tell(target))
     root.addEventListener("click", copyOnClick)
+    for (const kind of ["dragover", "drop"]) {
+      root.addEventListener(kind, (event) => {
+        const picker = event.target.closest(".file")?.lastChild
+        if (picker) event.preventDefault()
+        if (picker && kind == "drop") this.tell(picker, event.dataTransfer.files)
+      })
+    }
     // A notebook would take an arrow or a letter for its own shortcut. Ctrl+S is rightly its own.
     root.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation())
   }
 
-  async tell(control) {
+  async tell(control, files = control.files) {
     const {set, do: action, about, upload, limit, save} = control.dataset
     let value = control.type == "checkbox" && !control.hasAttribute("value") ? String(control.checked) : control.value
     if (control.closest("fieldset")) value = JSON.stringify([...control.closest("fieldset").querySelectorAll(":checked")].map((x) => x.value))
     control.isEdited = false
     if (set) this.line.request({kind: "set", name: set, value}, `set ${set}`)
     if (action) this.line.request({kind: "do", name: action, value, about})
-    if (upload && control.files.length) {
+    if (upload && files.length) {
       this.root.dataset.state = "busy"
-      this.line.upload(upload, control.files[0], Number(limit))
+      this.line.upload(upload, files[0], Number(limit))
       control.value = ""  // Or choosing the same file again, once it is mended, would be no change.
     }
     const data = save && (await this.line.request({kind: "save", name: save, step: this.player.step}))
@@ -154,7 +162,9 @@ function render({model, el}) {
     document.getElementById("connecting").remove()
   }
   line.attach(model)
-  if (!model.send_msg) return () => clearInterval(line.watch)
+  if (model.send_msg) return
+  el.insertAdjacentHTML("beforeend", AWAKE)
+  return () => clearInterval(line.watch)
 }
 
 export default {render}

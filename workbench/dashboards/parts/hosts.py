@@ -5,7 +5,6 @@ is a Jupyter widget, since Jupyter joins those to their kernel again after a rel
 """
 
 import json
-from html import escape
 from typing import Any
 
 import anywidget
@@ -56,10 +55,10 @@ class Widget(anywidget.AnyWidget):
 
 
 def in_notebook(dashboard: Any) -> dict[str, Any]:
-    """The cell's output. Where widgets cannot be shown, as on a printed page, it is a note."""
+    """The cell's output. The note before it is for a notebook that is opened without its kernel."""
     if dashboard._formula:
         display({"text/latex": f"$${dashboard._formula}$$"}, raw=True)
-    widget = Widget(dashboard)
-    bundle, _ = widget._repr_mimebundle_()  # type: ignore[misc]
-    note = f"<p>Run this cell to open {escape(repr(dashboard))}.</p>"
-    return bundle | {"text/plain": repr(dashboard), "text/html": note}
+    note = '<p class="workbench-asleep">If no dashboard shows below, run this cell.</p>'
+    display({"text/html": note}, raw=True)
+    bundle, _ = Widget(dashboard)._repr_mimebundle_()  # type: ignore[misc]
+    return bundle | {"text/plain": repr(dashboard)}
