@@ -138,7 +138,8 @@ def test_a_dashboard_is_saved_by_the_keyboard_outlives_a_reload_and_tells_of_a_r
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     page.locator(".setting-epsilon input").press("ArrowRight")
     page.get_by_role("alert").get_by_text("run this cell again").wait_for()
-    assert (note := page.get_by_text("If no dashboard shows")).is_hidden()
+    note = page.get_by_text("If no dashboard shows")
+    assert note.is_hidden()
     page.reload()
     note.wait_for()
 
