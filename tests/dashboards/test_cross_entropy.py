@@ -1,24 +1,21 @@
 """The page /cross-entropy draws the numbers that the public functions give."""
 
-import io
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 
-import workbench as wb
+from tests.support.screens import Screen, computed
 from workbench.arrays.dtypes import FLOATS, resolution
+from workbench.dashboards import CrossEntropy
 
 
-def preset(name):
-    kind = wb.dashboards.CrossEntropy
-    return kind(**kind._presets[name].settings)
-
-
-def printed(dashboard, **names):
-    exec(dashboard._result.code, names)
-    return names
+def shown(preset=None, **settings):
+    """The page's result, with the row's numbers as they are given to the plots."""
+    result = computed(CrossEntropy, preset, **settings)
+    _, result.y, result.p, result.gradient, *_ = result.drawn
+    result.loss = float(re.match(r"The loss is (\S+)\. ", result.notice)[1].replace("−", "-"))
+    return result
 
 
 @pytest.mark.parametrize(
@@ -32,11 +29,13 @@ def printed(dashboard, **names):
     ],
 )
 def test_cross_entropy_presets_show_what_they_promise(name, verdict, words):
-    view = preset(name)
-    assert view._result.check.verdict == verdict
-    assert words in view._result.notice
-    assert view._result.loss > 0
-    np.testing.assert_allclose(view._classes.data["gradient"], printed(view)["gradient"], 1e-6)
+    page = Screen(CrossEntropy(**CrossEntropy.presets[name]))
+    assert f"Gradient check: {verdict}" in page.text("verdict")
+    assert words in page.notice
+    assert shown(name).loss > 0
+    np.testing.assert_allclose(
+        page.plotted["classes"]["gradient"], page.printed()["gradient"], 1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,20 +52,19 @@ def test_cross_entropy_presets_show_what_they_promise(name, verdict, words):
 )
 def test_cross_entropy_names_a_row_that_it_cannot_show(settings, message):
     with pytest.raises(ValueError, match=message):
-        wb.dashboards.CrossEntropy(**settings)
+        CrossEntropy(**settings)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_the_textbook_loses_every_digit_where_we_lose_only_the_last(dtype):
-    errors = wb.dashboards.CrossEntropy(dtype=dtype.name)._result.errors
-    assert errors.textbook.max() == 1
-    assert errors.workbench.max() < 4 * resolution(dtype)
+    errors = Screen(CrossEntropy(dtype=dtype.name)).plotted["errors"]
+    assert errors["textbook"].max() == 1
+    assert errors["workbench"].max() < 4 * resolution(dtype)
 
 
-def numbers(view):
+def numbers(page):
     """The table on the page, by the names of its rows."""
-    rows = [re.findall("<td>(.*?)</td>", row) for row in view._numbers.object.split("<tr>")[2:]]
-    return {name: np.array([x.replace("−", "-") for x in row], float) for name, *row in rows}
+    return {name: np.array([x.replace("−", "-") for x in row], float) for name, *row in page.rows()}
 
 
 @pytest.mark.parametrize(
@@ -77,45 +75,47 @@ def numbers(view):
     ],
 )
 def test_the_drawn_labels_are_the_smoothed_ones_that_the_formula_needs(logits, labels, smoothed):
-    view = wb.dashboards.CrossEntropy(
-        logits=logits, labels=labels, label_smoothing=0.2, temperature=2
-    )
-    drawn, saved = view._classes.data, pd.read_csv(io.BytesIO(view._csv()))
+    page = Screen(CrossEntropy(logits=logits, labels=labels, label_smoothing=0.2, temperature=2))
+    drawn, saved = page.plotted["classes"], page.table()
     for p, y, gradient in [
         (drawn["probability"], drawn["label"], drawn["gradient"]),
         (saved.probability, saved.smoothed_label, saved.gradient),
-        map(numbers(view).get, ["probability p", "label y, smoothed", "gradient ∂loss/∂z"]),
+        map(numbers(page).get, ["probability p", "label y, smoothed", "gradient ∂loss/∂z"]),
     ]:
         np.testing.assert_allclose(y, smoothed, rtol=1e-6)
         np.testing.assert_allclose(p * y.sum() - y, 2 * gradient, atol=1e-6)
 
 
 def test_the_textbook_gets_the_same_labels_and_temperature():
-    view = wb.dashboards.CrossEntropy(label_smoothing=0.5, temperature=3)
-    assert view._result.notice.count(f"{view._result.loss:.7g}") == 2
+    result = shown(label_smoothing=0.5, temperature=3)
+    assert result.notice.count(f"{result.loss:.7g}") == 2
 
 
 def test_a_tiny_loss_keeps_every_digit_and_its_gradient_can_be_read():
-    view, losers = preset("A loss that rounds to zero"), np.exp([-20, -21])
-    assert view._result.loss == pytest.approx(losers.sum(), rel=2e-7, abs=0)
-    np.testing.assert_allclose(numbers(view)["probability p"], [1, *losers], rtol=1e-6)
-    np.testing.assert_allclose(numbers(view)["gradient ∂loss/∂z"], [-losers.sum(), *losers], 1e-6)
+    page = Screen(CrossEntropy(**CrossEntropy.presets["A loss that rounds to zero"]))
+    names, losers = page.printed(), np.exp([-20, -21])
+    loss = names["loss"](names["z"])
+    assert f"The loss is {loss:.7g}.".replace("-", "−") in page.notice
+    assert loss == pytest.approx(losers.sum(), rel=2e-7, abs=0)
+    np.testing.assert_allclose(numbers(page)["probability p"], [1, *losers], rtol=1e-6)
+    np.testing.assert_allclose(numbers(page)["gradient ∂loss/∂z"], [-losers.sum(), *losers], 1e-6)
 
 
 def test_masking_drops_a_class_and_only_differences_matter():
     def loss(logits, labels):
-        return wb.dashboards.CrossEntropy(logits=logits, labels=labels)._result.loss
+        return shown(logits=logits, labels=labels).loss
 
-    assert preset("A masked class")._result.loss == pytest.approx(loss([0, 1], [0, 1]))
-    assert preset("Logits that overflow")._result.loss == loss([-2, 0, -3], [1, 0, 0])
+    assert shown("A masked class").loss == pytest.approx(loss([0, 1], [0, 1]))
+    assert shown("Logits that overflow").loss == loss([-2, 0, -3], [1, 0, 0])
 
 
 def test_the_shortcut_draws_p_minus_y_where_the_truth_is_2p_minus_y():
-    view = preset("The shortcut p − y goes wrong")
-    p, y = view._result.probabilities, view._result.labels
-    np.testing.assert_allclose(view._result.gradient, p - y)
-    view.rule = "exact"
-    np.testing.assert_allclose(view._result.gradient, 2 * p - y)
+    result = shown("The shortcut p − y goes wrong")
+    p, y = result.p, result.y
+    np.testing.assert_allclose(result.gradient, p - y)
+    np.testing.assert_allclose(
+        shown("The shortcut p − y goes wrong", rule="exact").gradient, 2 * p - y
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_the_shortcut_draws_p_minus_y_where_the_truth_is_2p_minus_y():
     ],
 )
 def test_the_sentence_follows_the_signs_of_the_gradient(labels, rule, words):
-    assert wb.dashboards.CrossEntropy(labels=labels, rule=rule)._result.notice.endswith(words)
+    assert shown(labels=labels, rule=rule).notice.endswith(words)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -136,10 +136,9 @@ def test_the_sentence_follows_the_signs_of_the_gradient(labels, rule, words):
     "name",
     [
         name if "masked" in name else pytest.param(name, marks=pytest.mark.exhaustive)
-        for name in wb.dashboards.CrossEntropy._presets
+        for name in CrossEntropy.presets
     ],
 )
 def test_the_verdict_depends_on_the_rule_and_not_on_the_dtype(name, dtype):
-    settings = wb.dashboards.CrossEntropy._presets[name].settings | {"dtype": dtype.name}
-    view = wb.dashboards.CrossEntropy(**settings, temperature=0.7)
-    assert view._result.check.verdict == ("right" if view.rule == "exact" else "wrong")
+    result = shown(name, dtype=dtype.name, temperature=0.7)
+    assert result.check.verdict == ("right" if result.values.rule == "exact" else "wrong")

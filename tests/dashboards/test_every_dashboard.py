@@ -1,15 +1,13 @@
 """What all the dashboards promise."""
 
-import functools
 import io
 
 import numpy as np
 import pandas as pd
-import panel as pn
 import pytest
-from bokeh.models import ColumnDataSource
 
 from tests.support.cases import further
+from tests.support.screens import Screen, computed, printed
 from workbench.dashboards import GradientCheck
 from workbench.dashboards.parts.settings import Choice, Slider
 from workbench.dashboards.site import DASHBOARDS
@@ -19,31 +17,28 @@ SLIDERS = [
     pytest.param(kind, name, id=f"{kind._route}-{name}")
     for kind in DASHBOARDS
     for name in kind._names()
-    if isinstance(kind.param[name], Slider)
+    if isinstance(kind._settings[name], Slider)
 ]
 SETTINGS = [
     pytest.param(kind, name, id=f"{kind._route}-{name}")
     for kind in DASHBOARDS
     for name in kind._names()
-    if isinstance(kind.param[name], Slider | Choice)
+    if isinstance(kind._settings[name], Slider | Choice)
 ]
 
 
 @KINDS
 def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
-    dashboard = kind()
-    assert dashboard._result.check.verdict == ("wrong" if kind is GradientCheck else "right")
-    assert not dashboard._errors.object
-    sources = dashboard.__panel__().get_root().select({"type": ColumnDataSource})
-    named = [source for source in sources if source.name]
-    assert named or kind._route == "tracing"  # It draws SVG.
-    assert not [s.name for s in named if not all(map(np.size, s.data.values()))]
+    page = Screen.served(kind)
+    assert f"check: {'wrong' if kind is GradientCheck else 'right'}" in page.text("verdict")
+    assert not page.errors
+    assert (plotted := page.plotted) or kind._route == "tracing"  # It draws SVG.
+    assert not [name for name, data in plotted.items() if not all(map(np.size, data.values()))]
 
 
 @KINDS
-def test_the_printed_python_repeats_the_check(kind, reopen):
-    result, names = reopen(kind)._result, {}
-    exec(result.code, names)
+def test_the_printed_python_repeats_the_check(kind):
+    names = printed(result := computed(kind))
     assert (names["check"].verdict, names["check"].worst) == (
         result.check.verdict,
         result.check.worst,
@@ -54,7 +49,7 @@ def other_values():
     """Each option and each end of a slider. After the first of a setting, they are exhaustive."""
     for kind in DASHBOARDS:
         for name in kind._names():
-            setting = kind.param[name]
+            setting = kind._settings[name]
             if isinstance(setting, Slider | Choice):
                 ends = isinstance(setting, Slider)
                 values = [setting.stops[0], setting.stops[-1]] if ends else setting.options
@@ -65,39 +60,25 @@ def other_values():
                     )
 
 
-@pytest.fixture(scope="module")
-def reopen():
-    """One dashboard of each kind, put back to its defaults. Building one takes a second."""
-    built = functools.cache(lambda kind: kind())
-
-    def at_defaults(kind):
-        built(kind)._choose_all(vars(kind._defaults()))
-        return built(kind)
-
-    return at_defaults
-
-
-def shown(dashboard):
-    """The words, the code, which panes are on view, and the numbers that are plotted."""
-    panes = dashboard._plots.select()
-    figures = [pane.object for pane in dashboard._plots.select(pn.pane.Bokeh)]
-    sources = {s.id: repr(s.data) for f in figures for s in f.select({"type": ColumnDataSource})}
-    return dashboard._result.notice, dashboard._result.code, [p.visible for p in panes], sources
+def shown(page):
+    """The words, the code, and the numbers that are plotted."""
+    wanted = ("notice", "form", "body", "below", "plots")
+    return {key: text for key, text in page.parts.items() if key.startswith(wanted)}
 
 
 @pytest.mark.parametrize(("kind", "name", "value"), list(other_values()))
-def test_each_option_and_each_end_of_a_slider_gives_a_result_of_its_own(kind, name, value, reopen):
-    dashboard = reopen(kind)
-    before = shown(dashboard)
-    setattr(dashboard, name, value)
-    assert not dashboard._errors.object
-    assert name in dashboard._unused() or shown(dashboard) != before
+def test_each_option_and_each_end_of_a_slider_gives_a_result_of_its_own(kind, name, value):
+    page = Screen.served(kind)
+    before, has_control = shown(page), page.find(f"*[@data-set='{name}']")
+    (page.set if has_control else page.assign)(**{name: value})
+    assert not page.errors
+    assert not has_control or shown(page) != before
 
 
 @KINDS
-def test_settings_that_stay_show_the_same(kind, reopen):
+def test_settings_that_stay_show_the_same(kind):
     """Or else the test above could not fail."""
-    assert shown(reopen(kind)) == shown(reopen(kind))
+    assert shown(Screen.served(kind)) == shown(Screen(kind()))
 
 
 @pytest.mark.parametrize(("kind", "name"), SLIDERS)
@@ -116,27 +97,24 @@ def test_an_unknown_setting_lists_the_known_ones(kind):
 @KINDS
 def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
     bad, good = kind._names()[0], [n for k, n in (p.values for p in SETTINGS) if k is kind][-1]
-    dashboard, setting = kind(), kind.param[good]
+    setting = kind._settings[good]
     wanted = list(setting.stops if isinstance(setting, Slider) else setting.options)[1]
-    dashboard._open_link({bad: "<img src=x>", good: str(wanted)})
-    dashboard._refresh()
-    assert getattr(dashboard, good) == wanted
-    assert "&lt;img src=x&gt;" in dashboard._errors.object
-    copy = kind()
-    copy._open_link(dashboard._link())
-    assert copy._values() == dashboard._values()
+    page = Screen.served(kind, {bad: "<img src=x>", good: str(wanted)})
+    assert getattr(page.dashboard, good) == wanted
+    assert "<img src=x>" in page.errors[0]
+    assert not page.find("img")
+    copy = Screen.served(kind, page.link)
+    assert (copy.link, copy.errors) == (page.link, [])
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(kind, name) for kind in DASHBOARDS for name in kind._presets]
+    ("kind", "name"), [(kind, name) for kind in DASHBOARDS for name in kind.presets]
 )
-def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name, reopen):
-    dashboard, names = reopen(kind), {}
-    dashboard._choose_preset(name)
-    assert dashboard._lesson.object
-    assert not dashboard._errors.object
-    exec(dashboard._result.code, names)
-    assert names["check"].verdict == dashboard._result.check.verdict
+def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
+    page = Screen.served(kind)
+    page.fill("Presets", name)
+    assert page.text("remarks") == kind.presets[name].lesson
+    assert f"check: {page.printed()['check'].verdict}" in page.text("verdict")
 
 
 @pytest.mark.parametrize(
@@ -144,17 +122,19 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name, reope
     [
         pytest.param(kind, {"view": view} if view else {}, id=f"{kind._route}-{view}")
         for kind in DASHBOARDS
-        for view in (kind.param["view"].options if "view" in kind._names() else [""])
+        for view in (kind.view.options if "view" in kind._names() else [""])
     ],
 )
 def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
-    dashboard, names = kind(**settings), {}
-    exec(dashboard._result.code, names)
-    assert names["check"].max_error == dashboard._result.check.max_error
-    if dashboard._downloads.visible:
-        assert min(pd.read_csv(io.BytesIO(dashboard._csv())).shape) > 1
-        page = dashboard._html().decode()
-        assert dashboard._notice.object in page
+    page = Screen.served(kind, settings)
+    assert page.printed()["check"].max_error == page.dashboard._outcome.result.check.max_error
+    for name in page.downloads:
+        content = page.save(name)
+        assert content
+        if name.endswith(".csv"):
+            assert min(pd.read_csv(io.BytesIO(content), dtype=str).shape) > 1
+        if name.endswith(".html"):
+            assert page.parts["notice"] in content.decode()
 
 
 @KINDS
@@ -164,9 +144,7 @@ def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
     ids=lambda t: ascii(t[:6]),
 )
 def test_a_hostile_link_gets_sentences_and_a_page(kind, hostile, caplog):
-    dashboard = kind()
-    dashboard._open_link(dict.fromkeys(kind._names(), hostile))
-    dashboard._refresh()
-    assert "In this link" in dashboard._errors.object
-    assert len(dashboard._errors.object) < 10_000
+    page = Screen.served(kind, dict.fromkeys(kind._names(), hostile))
+    assert "In this link" in page.errors[0]
+    assert len(page.parts["remarks"]) < 10_000
     assert not caplog.records

@@ -1,21 +1,25 @@
 """Whatever /optimizers says, of its own problems or of a user's, holds for the runs that it draws."""
 
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import workbench as wb
 from tests.support.cases import further
+from tests.support.screens import Screen, computed
 from workbench.dashboards import Optimizers
+from workbench.dashboards.descent import words
 from workbench.plots.geometry import downhill
 
 
 def shown(preset=None, **settings):
-    """The page's result, without the cost of its plots."""
-    values = Optimizers._defaults()
-    vars(values).update(Optimizers._presets[preset].settings if preset else {}, **settings)
-    return Optimizers._compute(values)
+    """The page's result, with the landscape and the runs that it speaks of."""
+    with mock.patch.object(words, "notice", wraps=words.notice) as told:
+        result = computed(Optimizers, preset, **settings)
+    _, result.land, result.runs = told.call_args.args
+    return result
 
 
 def typed(f, **settings):
@@ -48,7 +52,7 @@ def test_a_bowl_is_found_wherever_it_is(f, minimum, beta):
     np.testing.assert_allclose(result.land.minimum, minimum, atol=1e-7)
     assert left < minimum[0] < right
     assert bottom < minimum[1] < top
-    assert result.extra.beta == pytest.approx(beta)
+    assert result.drawn[0].beta == pytest.approx(beta)
     assert "100.0% do as theory says" in result.notice
 
 
@@ -100,18 +104,17 @@ def test_without_a_bowl_there_is_no_beta_and_the_rates_still_work(f, minimum, sh
 
 
 def test_the_axes_and_the_slider_name_beta_only_in_a_bowl():
-    view, other = Optimizers(problem="typed", f="x^2-y^2", steps=10), Optimizers(steps=10)
-    race = view._race
-    assert view._widgets["relative_rate"].label == "Learning rate × 10: 1.7"
-    assert "The rate is 0.17." in view._result.notice
-    assert other._widgets["relative_rate"].label == "Learning rate × β: 1.7"
-    assert race._curves.yaxis.axis_label == "size of the gradient"
-    assert len(race._marks["minimum"].data["x"]) == len(race._limit.data["rate"]) == 0
+    page = Screen(Optimizers(problem="typed", f="x^2-y^2", steps=10))
+    assert "Learning rate × 10: 1.7" in page.text("controls")
+    assert "The rate is 0.17." in page.notice
+    assert "Learning rate × β: 1.7" in Screen(Optimizers(steps=10)).text("controls")
+    assert "size of the gradient" in page.drawn("axis_label")
+    assert len(page.plotted["minimum"]["x"]) == len(page.plotted["limit"]["rate"]) == 0
 
-    view.f = "(x-5)^2+y^2"
-    assert race._ends.xaxis.axis_label == "learning rate × β"
-    assert race._marks["minimum"].data["x"] == [5]
-    np.testing.assert_array_equal(race._limit.data["rate"], [2, 2, np.nan, 3, 3, np.nan])
+    page.set(f="(x-5)^2+y^2")
+    assert "learning rate × β" in page.drawn("axis_label")
+    assert page.plotted["minimum"]["x"] == [5]
+    np.testing.assert_array_equal(page.plotted["limit"]["rate"], [2, 2, np.nan, 3, 3, np.nan])
 
 
 def test_divergence_below_the_limit_is_explained():
@@ -133,14 +136,14 @@ def test_a_users_problem_is_raced_as_it_was_written(rng):
         x=(-3, 3),
         y=(-3, 3),
     )
-    view, best = Optimizers(problem=problem), np.linalg.lstsq(X, y)[0]
-    assert view.constraint == "none"
-    np.testing.assert_allclose(view._result.land.minimum, best, atol=1e-7)
-    assert view._result.land.bowl.beta == pytest.approx(np.linalg.eigvalsh(X.T @ X / 40)[-1])
-    for run in view._result.runs:
+    result, best = shown(problem=problem), np.linalg.lstsq(X, y)[0]
+    assert result.values.constraint == "none"
+    np.testing.assert_allclose(result.land.minimum, best, atol=1e-7)
+    assert result.land.bowl.beta == pytest.approx(np.linalg.eigvalsh(X.T @ X / 40)[-1])
+    for run in result.runs:
         np.testing.assert_allclose(run.points[-1], best)
-    asked = Optimizers(problem=problem, constraint="non-negative", steps=10)
-    assert asked._result.runs[0].points.min() == 0
+    asked = shown(problem=problem, constraint="non-negative", steps=10)
+    assert asked.runs[0].points.min() == 0
 
 
 # How a run ends.
@@ -185,7 +188,7 @@ def test_a_run_that_is_said_to_settle_stays_there(problem, rate):
 def test_descent_breaks_just_where_theory_says():
     result = shown(racers="descent,momentum,nesterov", constraint="none", steps=500)
     for run, limit in zip(result.runs, (2, 3, 1.5), strict=True):
-        rates = np.array(result.rates)
+        rates = np.array(result.drawn[3])
         assert (run.finals[rates < limit] < run.left[0]).all()
         assert not (run.finals[rates > limit] < run.left[0]).any()
 
@@ -228,7 +231,7 @@ def zero_nans_stalls_it(result):
 
 
 def theory_meets_measurement(result):
-    measured = result.extra
+    measured = result.drawn[0]
     assert (measured.diverged == (measured.rate > 2 * (1 + measured.momentum) / 10)).all()
     assert "Of 1,600 runs from beside the minimum, 100.0%" in result.notice
 
@@ -243,7 +246,7 @@ PROMISES = {
 }
 
 
-@pytest.mark.parametrize("preset", Optimizers._presets)
+@pytest.mark.parametrize("preset", Optimizers.presets)
 def test_each_preset_shows_what_it_promises(preset):
     PROMISES[preset](shown(preset))
 
@@ -256,12 +259,14 @@ def test_the_fastest_momentum_is_the_one_that_the_recurrence_gives(problem):
     def kept(m):
         return min(
             max(abs(np.roots([1, rate * bend - 1 - m, m])).max() for bend in bends)
-            for rate in result.extra.rate.values
+            for rate in result.drawn[0].rate.values
         )
 
     said = re.search(r"fastest has m = ([\d.]+) and keeps ([\d.]+)", result.notice)
     momentum, factor = map(float, said.groups())
-    assert kept(momentum) == pytest.approx(min(map(kept, result.extra.momentum.values)), rel=0.05)
+    assert kept(momentum) == pytest.approx(
+        min(map(kept, result.drawn[0].momentum.values)), rel=0.05
+    )
     assert factor == pytest.approx(kept(momentum), rel=0.05)
 
 

@@ -1,6 +1,5 @@
 """/privacy spends ε on the table and schema that it shows, once, and on nothing else."""
 
-import asyncio
 import io
 import json
 
@@ -9,7 +8,12 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.support.screens import Screen, words
 from workbench.dashboards import Privacy
+
+DECLARE, RELEASE = "Declare all of this public", "Release a model"
+TARGET, AGAIN = "Column to predict", "Spend this ε again"
+CONSTANTS = "y,x\n" + "a,1\nb,1\n" * 3
 
 
 @pytest.fixture
@@ -20,76 +24,93 @@ def frame(rng):
 
 
 @pytest.fixture
-def view(frame):
+def page(frame):
     """A page with an uploaded table, whose schema is declared."""
-    view = Privacy(view="table")
-    upload(view, frame)
-    view._tabs["table"]._apply(False, None)
-    return view
+    page = Screen.served(Privacy, {"view": "table"})
+    page.upload(frame)
+    page.press(DECLARE)
+    return page
 
 
-def upload(view, frame):
-    view._upload._receive("t.csv", frame.to_csv(index=False).encode())
+def typed(page):
+    return page.field("Schema").text
 
 
-def retype(view, old, new):
-    box = view._tabs["table"]._box
-    assert old in box.value
-    box.value = box.value.replace(old, new)
+def retype(page, old, new):
+    assert old in typed(page)
+    page.fill("Schema", typed(page).replace(old, new))
 
 
-def release(view):
-    view.view = "release"
-    view._tabs["release"]._release(None)
-    return view._tabs["release"]._models
+def schema_of(page):
+    return wb.data.Schema.load(io.BytesIO(page.download("Schema as JSON")))
 
 
-def printed(view, **names):
-    exec(view._result.code, names)
-    return names
+def models(page):
+    files = [page.save(name) for name in page.downloads if name.startswith("model-")]
+    return [wb.privacy.load_model(io.BytesIO(file)) for file in files]
+
+
+def click(page):
+    """The message of a press on the button as it now stands. It may arrive late, or twice."""
+    page.set(view="release")
+    return page.message(page.button(RELEASE))
+
+
+def release(page):
+    page.act(**click(page))
+    return models(page)
 
 
 FAILURES = {
-    "an empty file": lambda view: view._upload._receive("empty.csv", b""),
-    "a file too large": lambda view: view._upload._refuse("It is too large."),
-    "a bad override": lambda view: view._upload._boxes["skip_rows"].param.update(value="999"),
-    "a table of constants": lambda view: view._upload._receive(
-        "t.csv", b"y,x\n" + b"a,1\nb,1\n" * 3
-    ),
-    "a target of numbers": lambda view: view._tabs["table"]._target.param.update(value="x"),
-    "a broken edit": lambda view: retype(view, '"numbers": {', '"numbers": {,'),
-    "a class that no row has": lambda view: retype(view, '"yes"', '"Y"'),
-    "a damaged schema file": lambda view: view._tabs["table"]._take_file("schema.json", b"{"),
-    "a schema file too large": lambda view: view._tabs["table"]._refuse("It is too large."),
+    "an empty file": lambda page: page.upload("", filename="empty.csv"),
+    "a file too large": lambda page: page.upload("", size=10**9),
+    "a bad override": lambda page: page.fill("skip_rows", "999"),
+    "a table of constants": lambda page: page.upload(CONSTANTS),
+    "a target of numbers": lambda page: page.fill(TARGET, "x"),
+    "a broken edit": lambda page: retype(page, '"numbers": {', '"numbers": {,'),
+    "a class that no row has": lambda page: retype(page, '"yes"', '"Y"'),
+    "a damaged schema file": lambda page: page.upload("{", "schema"),
+    "a schema file too large": lambda page: page.upload("", "schema", size=10**9),
 }
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-def test_after_a_failure_no_tab_goes_on_with_the_earlier_table(failure, view, frame, caplog):
-    view.view = "release"
-    FAILURES[failure](view)
-    assert release(view) == []
-    assert view._tabs["release"]._button.disabled
-    assert "nothing to train on" in view._notice.object
-    view.view = "tradeoff"
-    assert "nothing to train on" in view._notice.object
-    assert not view._tabs["tradeoff"]._grid.visible
-    assert not view._downloads.visible
+def test_after_a_failure_no_tab_goes_on_with_the_earlier_table(failure, page, frame, caplog):
+    late = click(page)
+    page.set(view="table")
+    FAILURES[failure](page)
+    for each in (page.drop(), page):
+        each.set(view="release")
+        each.act(**late)
+        assert "Nothing was spent" in each.errors[0]
+        assert models(each) == []
+        assert not each.find("button[@data-do='release']")
+        assert "nothing to train on" in each.notice
+        each.set(view="tradeoff")
+        assert "nothing to train on" in each.notice
+        assert not each.plotted
+        assert not each.downloads
     assert not caplog.records
-    upload(view, frame)
-    assert len(release(view)) == 1
+    page.upload(frame)
+    if (
+        "nothing to train on" in page.notice
+    ):  # A target and an edit outlast an upload, bad ones too.
+        page.fill(TARGET, "y")
+        page.press("Draft anew")
+    assert len(release(page)) == 1
 
 
-def test_an_edit_needs_no_button_and_ends_the_declaration(view):
-    line = next(line for line in view._tabs["table"]._box.value.splitlines() if '"x"' in line)
-    retype(view, line, "")
-    (model,) = release(view)
+def test_an_edit_needs_no_button_and_ends_the_declaration(page):
+    line = next(line for line in typed(page).splitlines() if '"x"' in line)
+    retype(page, line, "")
+    (model,) = release(page)
     assert [*model.schema.numbers] == ["secret"]
     assert not model.private
-    about = view._tabs["release"]._about.object
-    assert "2 columns: secret, &lt;i&gt;." in about
+    about = page.text("body")
+    assert "2 columns: secret, <i>." in about
+    assert not page.find("i")
     assert "would not be private" in about
-    assert "even odds" not in view._notice.object
+    assert "even odds" not in page.notice
 
 
 @pytest.mark.parametrize(
@@ -102,22 +123,21 @@ def test_an_edit_needs_no_button_and_ends_the_declaration(view):
         (None, "[]", "must have the form"),
     ],
 )
-def test_a_bad_edit_is_a_sentence_and_stays_in_the_box(old, new, message, view):
-    editor = view._tabs["table"]
-    good = editor._box.value
-    editor._box.value = typed = good.replace(old, new) if old else new
-    view.epsilon = 2
-    assert message in editor._problem.object
-    assert editor._box.value == typed
-    editor._redraft(None)
-    assert (editor._box.value, view.data.schema.draft) == (good, True)
+def test_a_bad_edit_is_a_sentence_and_stays_in_the_box(old, new, message, page):
+    good = typed(page)
+    page.fill("Schema", bad := good.replace(old, new) if old else new)
+    page.assign(epsilon=2)
+    assert message in words(*page.find("p[@class='error']"))
+    assert typed(page) == bad
+    page.press("Draft anew")
+    assert (typed(page), schema_of(page).draft) == (good, True)
 
 
-def test_a_table_with_other_labels_keeps_the_edits_but_not_the_classes_or_declaration(view, frame):
-    retype(view, '"a"', '"a", "zebra"')
-    view._tabs["table"]._apply(False, None)
-    upload(view, frame.replace("yes", "Y"))
-    schema = view.data.schema
+def test_a_table_with_other_labels_keeps_the_edits_but_not_the_classes_or_declaration(page, frame):
+    retype(page, '"a"', '"a", "zebra"')
+    page.press(DECLARE)
+    page.upload(frame.replace("yes", "Y"))
+    schema = schema_of(page)
     assert (schema.classes, schema.draft) == (["no", "Y"], True)
     assert "zebra" in schema.categories["<i>"]
 
@@ -125,94 +145,167 @@ def test_a_table_with_other_labels_keeps_the_edits_but_not_the_classes_or_declar
 @pytest.mark.parametrize(
     ("change", "remark"),
     [
-        (lambda f: f.replace("a", "A1"), "in “&lt;i&gt;”, such as “A1”"),
+        (lambda f: f.replace("a", "A1"), "in “<i>”, such as “A1”"),
         (lambda f: f.assign(x=[f"{x:.1f} kg" for x in f.x]), "200 in “x”, such as"),
         (lambda f: f.assign(x=100 * f.x), "are clipped, in: “x”"),
         (lambda f: f.assign(y=["Y"] * 9 + f.y.tolist()[9:]), "9 rows whose label is not"),
     ],
     ids=["categories", "text", "units", "labels"],
 )
-def test_a_table_that_the_schema_misses_needs_a_new_declaration(change, remark, view, frame):
-    upload(view, change(frame))
-    assert view.data.schema.draft
-    assert remark in view._tabs["table"]._problem.object
-    view.view = "release"
-    assert remark in view._tabs["release"]._about.object
+def test_a_table_that_the_schema_misses_needs_a_new_declaration(change, remark, page, frame):
+    page.upload(change(frame))
+    assert schema_of(page).draft
+    assert remark in page.text("form")
+    page.set(view="release")
+    assert remark in page.text("body")
 
 
 @pytest.mark.filterwarnings("ignore:.*If they differ, rename one")
 def test_it_says_when_two_codes_count_as_one(frame):
-    view = Privacy(view="table")
-    upload(view, frame.assign(code=["01", "1", "2", "3"] * 50))
-    assert "count as one value" in view._tabs["table"]._problem.object
-    upload(view, frame)
-    assert "count as one value" not in view._tabs["table"]._problem.object
-    retype(view, '["no", "yes"]', '["no", "yes", "1.1", "1.10"]')
-    assert "count as one value" in view._tabs["table"]._problem.object
+    page = Screen(Privacy(view="table"))
+    page.upload(frame.assign(code=["01", "1", "2", "3"] * 50))
+    assert "count as one value" in page.text("form")
+    page.upload(frame)
+    assert "count as one value" not in page.text("form")
+    retype(page, '["no", "yes"]', '["no", "yes", "1.1", "1.10"]')
+    assert "count as one value" in page.text("form")
 
 
-def test_an_edited_schema_outlasts_a_new_upload_and_its_file_can_be_used_again(view, frame):
-    editor = view._tabs["table"]
-    retype(view, '"a"', '"zebra"')
-    editor._apply(False, None)
-    schema, saved = view.data.schema, editor._file()
+def test_an_edited_schema_outlasts_a_new_upload_and_its_file_can_be_used_again(page, frame):
+    retype(page, '"a"', '"zebra"')
+    page.press(DECLARE)
+    schema, saved = schema_of(page), page.download("Schema as JSON")
     assert (schema.categories["<i>"], schema.draft) == (["'b\\", "zebra"], False)
-    upload(view, frame)
-    assert view.data.schema == schema
-    editor._redraft(None)
-    editor._take_file("schema.json", saved)
-    assert view.data.schema == schema
-    editor._redraft(None)
-    editor._box.value = saved.decode()
-    editor._apply(False, None)
-    assert view.data.schema == schema
+    page.upload(frame)
+    assert schema_of(page) == schema
+    page.press("Draft anew")
+    page.upload(saved, "schema")
+    assert schema_of(page) == schema
+    page.press("Draft anew")
+    page.fill("Schema", saved.decode())
+    page.press(DECLARE)
+    assert schema_of(page) == schema
 
 
-def test_an_upload_with_no_draft_yet_stays_until_a_target_is_chosen(view):
-    late = view._result
-    view._upload._receive("t.csv", b"y,x\n" + b"a,1\nb,1\n" * 3)
-    (editor := view._tabs["table"]).draw(late)
-    assert "only constants" in editor._problem.object
-    assert editor._target.options == ["y", "x"]
+def test_an_upload_with_no_draft_yet_stays_until_a_target_is_chosen(page):
+    page.upload(CONSTANTS)
+    assert "only constants" in page.text("form")
+    assert [option.text for option in page.field(TARGET)] == ["y", "x"]
 
 
-def test_a_second_press_spends_nothing_until_that_is_asked_for(view):
-    assert len(release(view)) == len(release(view)) == 1
-    desk = view._tabs["release"]
-    assert desk._button.disabled
-    assert desk._again.visible
-    desk._again.value = True
-    assert len(release(view)) == len(release(view)) == 2
-    assert "from “t.csv”" in desk._files[1][1].object
+def test_a_second_press_spends_nothing_until_that_is_asked_for(page):
+    press = click(page)
+    for count in (1, 2):
+        page.ask(**press)
+        page.act(**press)
+        assert len(models(page)) == count
+        assert "disabled" in page.button(RELEASE).attrib
+        page.fill(AGAIN, True)
+        assert "disabled" not in page.button(RELEASE).attrib
+    assert page.text("body").count("from “t.csv”, at ε = 1") == 2
 
 
-def test_a_press_spends_nothing_while_the_page_lags_behind_a_change(view):
-    async def hurry():
-        view._tabs["table"]._target.value = "<i>"
-        desk._release(None)
-        while view._result.values.data is not view.data or not hasattr(view.data, "schema"):
-            await asyncio.sleep(0.01)
+def test_a_drop_keeps_the_models_and_the_total_and_a_repeated_press_spends_nothing(page):
+    page.act(**(press := click(page)))
+    back = page.drop()
+    back.act(**press)
+    assert "1, with ε = 1 and" in back.text("body")
+    assert back.save("model-1.json") == page.save("model-1.json")
+    back.set(epsilon=2)
+    assert [model.private for model in release(back)] == [True, True]
+    back.upload("", size=10**9)
+    back.set(view="release")
+    assert "2, with ε = 3 and" in back.drop().text("body")
 
-    view.view = "release"
-    desk = view._tabs["release"]
-    asyncio.run(asyncio.wait_for(hurry(), 60))
-    assert desk._models == []
-    assert release(view)[0].schema.target == "<i>"
+
+def test_a_press_that_a_drop_cut_short_is_made_on_the_same_table(page):
+    press, back = click(page), page.drop()
+    back.act(**press)
+    assert [model.schema for model in models(back)] == [page.dashboard.data.schema]
+
+
+def test_one_visitors_releases_are_not_anothers():
+    first, second = (Screen.served(Privacy, {"view": "release", "data": "blobs"}) for _ in "ab")
+    assert len(release(first)) == 1
+    second.assign()
+    assert models(second) == models(Screen.served(Privacy, first.link)) == []
+
+
+def test_a_declaration_is_only_of_the_table_and_target_that_were_shown(page, frame):
+    for change in (
+        lambda: page.upload(frame.assign(name=["Ann", "Bo"] * 100)),
+        lambda: page.fill(TARGET, "<i>"),
+    ):
+        page.press("Draft anew")
+        late = page.message(page.button(DECLARE))
+        change()
+        page.act(**late)
+        assert schema_of(page).draft
+        assert "Read it, and press again" in page.errors[0]
+
+
+def test_a_declaration_takes_in_the_edit_that_its_own_click_ends(page):
+    press = page.message(page.button(DECLARE))
+    retype(page, '"a"', '"zebra"')
+    page.act(**press)
+    assert "zebra" in schema_of(page).categories["<i>"]
+    assert not schema_of(page).draft
+
+
+def test_an_earlier_table_that_python_hands_back_is_the_one_that_is_edited_and_released(
+    page, frame
+):
+    earlier = page.dashboard.data
+    page.upload(frame[:150])
+    later = page.dashboard.data
+    page.assign(data=earlier)
+    assert not page.find("input[@data-do='override']")
+    page.press(DECLARE)
+    assert page.dashboard.data.frame is earlier.frame
+
+    page.assign(data=wb.data.Dataset(later.frame[:99], earlier.schema, ""))
+    late = click(page)
+    page.assign(data=earlier)  # It has the same file's name, and the same schema.
+    page.act(**late)
+    assert models(page) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda page, frame: page.fill(TARGET, "<i>"),
+        lambda page, frame: page.upload(frame[1:]),
+        lambda page, frame: page.fill("skip_footer", "1"),
+        lambda page, frame: retype(page, '"a"', '"a" '),
+        lambda page, frame: page.set(data="blobs"),
+        lambda page, frame: page.assign(epsilon=100),
+    ],
+    ids=["target", "upload", "override", "edit", "data", "epsilon"],
+)
+def test_a_press_spends_nothing_while_the_page_lags_behind_a_change(change, page, frame):
+    late = click(page)
+    page.set(view="table")
+    change(page, frame)
+    page.act(**late)
+    assert "Nothing was spent" in page.errors[0]
+    (model,) = release(page)
+    assert model.settings["epsilon"] == page.dashboard.epsilon
+    page.set(view="table")
+    assert model.schema == schema_of(page)
 
 
 def test_the_ledger_adds_releases_and_not_refusals(frame):
     data = wb.data.Dataset(frame, wb.data.Schema.infer(frame, "y"), "")
-    view = Privacy(data=data, view="release", epsilon=0.5)
-    release(view)
-    view.method = "noisy_gradient"
-    release(view)
-    desk = view._tabs["release"]
-    assert "Nothing was spent" in desk._problem.object
-    view.param.update(delta=1e-6, tuning="sliders", epsilon=2, loss="huber", threshold=0.3)
-    last = release(view)[-1]
-    assert "2, with ε = 2.5 and δ = 1e-06 in all" in desk._total.object
-    assert "not private" in desk._total.object
-    assert printed(view, data=data)["model"].settings == last.settings
+    page = Screen(Privacy(data=data, view="release", epsilon=0.5))
+    release(page)
+    page.set(method="noisy_gradient")
+    page.press(RELEASE)
+    assert "Nothing was spent" in page.errors[0]
+    page.assign(delta=1e-6, tuning="sliders", epsilon=2, loss="huber", threshold=0.3)
+    last = release(page)[-1]
+    assert "2, with ε = 2.5 and δ = 1e-06 in all" in page.text("body")
+    assert "not private" in page.text("body")
+    assert page.printed(data=data)["model"].settings == last.settings
     assert last.settings["threshold"] == 0.3
 
 
@@ -220,17 +313,17 @@ def test_an_uploaded_table_has_printed_code_that_reads_it_again(frame, tmp_path,
     content = frame.to_csv(index=False, sep=";", decimal=",").encode()
     (tmp_path / "it's.csv").write_bytes(content)
     monkeypatch.chdir(tmp_path)
-    view = Privacy(view="table")
-    view._upload._receive("it's.csv", content)
-    view._upload._boxes["decimal"].value = '","'
-    assert "decimal=','" in view._result.code
-    assert printed(view)["schema"] == view.data.schema
-    assert "<i>" not in view._code.object + view._tabs["table"]._preview.object
-    assert wb.data.Schema.load(io.BytesIO(view._tabs["table"]._file())) == view.data.schema
-    assert json.loads(view._tabs["table"]._box.value)["categories"] == {"<i>": ["'b\\", "a"]}
+    page = Screen(Privacy(view="table"))
+    page.upload(content, filename="it's.csv")
+    page.fill("decimal", '","')
+    assert "decimal=','" in page.code
+    assert page.printed()["schema"] == schema_of(page)
+    assert not page.find("i")
+    assert schema_of(page) == page.dashboard.data.schema
+    assert json.loads(typed(page))["categories"] == {"<i>": ["'b\\", "a"]}
 
 
 def test_the_printed_code_has_the_edits_to_a_built_in_schema():
-    view = Privacy(view="table", data="blobs")
-    retype(view, '"x1": [-3, 3],', "")
-    assert [*printed(view)["schema"].numbers] == ["x2"]
+    page = Screen(Privacy(view="table", data="blobs"))
+    retype(page, '"x1": [-3, 3],', "")
+    assert [*page.printed()["schema"].numbers] == ["x2"]
