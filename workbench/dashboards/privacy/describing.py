@@ -4,6 +4,7 @@ The page keeps ``editing``: the table's source, the target, and the user's edit 
 makes the data from that and the upload, and `edited` gives the next ``editing``. Neither remembers anything.
 """
 
+import hashlib
 import io
 import json
 from collections.abc import Callable
@@ -41,6 +42,8 @@ UNEDITED: dict[str, Any] = {"source": "", "target": "", "edits": {}}  # The sour
 @dataclass(frozen=True, eq=False, repr=False)
 class Described(Dataset):
     """Data that `described` made."""
+
+    editing: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,21 +88,20 @@ def files(data: str | Dataset) -> dict[str, Callable[[], bytes]]:
 
 
 def form(v: Values) -> str:
-    is_upload = isinstance(v.data, Described | Unready) and not v.editing["source"]
-    overrides = uploads.form("upload", v.upload if is_upload else None)
+    overrides = uploads.form("upload", None if _editing(v)["source"] else v.upload)
     if type(v.data) is Unready:
         return text.errors([v.data.reason]) + overrides
-    return _editor(v.data) + overrides
+    return _editor(v.data, _subject(v)) + overrides
 
 
 @remember
-def _editor(data: Any) -> str:
+def _editor(data: Any, subject: str) -> str:
     held, reason = _as_typed(data), obstacle(data)
     names = {str(name): str(name) for name in held.frame}
     targets = menu('data-do="edit" data-about="target"', names, held.target)
     buttons = text.row(
         f'<label class="target"><span>Column to predict</span>{targets}</label>',
-        text.button("Declare all of this public", "edit", more='data-about="declare"'),
+        text.button("Declare all of this public", "edit", subject, 'data-about="declare"'),
         text.button("Draft anew", "edit", more='data-about="redraft"'),
         "" if isinstance(data, Unready) else text.download("Schema as JSON", "schema.json"),
         uploads.button("schema", "Upload a schema"),
@@ -146,23 +148,22 @@ def described(editing: dict[str, Any], upload: File | None) -> Described | Unrea
             return schema
         return _carried_over(schema, edit["misfits"], frame) or Schema.infer(frame, target)
 
-    return held if held.reason else _attempt(held, make, credit)
+    return held if held.reason else _attempt(held, make, credit, editing)
 
 
 def edited(v: Values, how: str, given: Any) -> dict[str, Any]:
     """The ``editing`` after a choice of "target", a "redraft", a "type", a "declare" or a "file"."""
-    held = _as_typed(v.data)
-    is_ours = isinstance(v.data, Described | Unready)
-    editing = v.editing if is_ours else UNEDITED | {"source": v.data}
+    held, editing = _as_typed(v.data), _editing(v)
+    if how == "declare" and given != _subject(v):
+        raise ValueError(f"{shared.BEHIND} Nothing was declared.")
     if how == "target":
         return editing | {"target": given}
     edit: dict[str, Any] = {"table": _table_name(editing, v.upload)}
     if how != "redraft":
         held = replace(held, typed=given[:LONGEST] if how == "type" else held.typed)
         typed = partial(_typed_schema, held.typed, held.target, how != "declare")
-        data = _attempt(
-            held, (lambda: Schema.load(io.BytesIO(given.whole()))) if how == "file" else typed, ""
-        )
+        make = (lambda: Schema.load(io.BytesIO(given.whole()))) if how == "file" else typed
+        data = _attempt(held, make, "", editing)
         held = _as_typed(data)
         edit |= {"typed": held.typed, "problem": held.reason, "draft": True, "misfits": []}
         if isinstance(data, Dataset):
@@ -170,8 +171,28 @@ def edited(v: Values, how: str, given: Any) -> dict[str, Any]:
     return editing | {"target": held.target, "edits": editing["edits"] | {held.target: edit}}
 
 
+def is_described(v: Values) -> bool:
+    """Whether the data came of the present ``editing``. Python may hand back what an earlier one made."""
+    return isinstance(v.data, Unready) or getattr(v.data, "editing", None) is v.editing
+
+
+def _editing(v: Values) -> dict[str, Any]:
+    return v.editing if is_described(v) else UNEDITED | {"source": v.data}
+
+
+def fingerprint(v: Values, *more: Any) -> str:
+    """A name for the table, and for ``more``. A button carries it, to say what it was shown beside."""
+    return hashlib.sha256(repr((_table_name(_editing(v), v.upload), more)).encode()).hexdigest()
+
+
+def _subject(v: Values) -> str:
+    """It leaves out the schema's text, since the click that declares that may also end its typing."""
+    return fingerprint(v, _as_typed(v.data).target)
+
+
 def _table_name(editing: dict[str, Any], upload: File | None) -> str:
-    return str(editing["source"] or (upload and upload.digest))
+    source = editing["source"] or (upload and upload.digest)
+    return str(id(source.frame) if isinstance(source, Dataset) else source)
 
 
 def _as_typed(data: Any) -> Unfinished:
@@ -184,7 +205,9 @@ def _as_typed(data: Any) -> Unfinished:
     return Unfinished("", frame, str(column_named(frame, schema.target).name), typed)
 
 
-def _attempt(held: Unfinished, make: Callable[[], Schema], credit: str) -> Described | Unfinished:
+def _attempt(
+    held: Unfinished, make: Callable[[], Schema], credit: str, editing: dict[str, Any]
+) -> Described | Unfinished:
     try:
         schema = make()
         if (weights := schema.width * len(schema.classes)) > MOST_WEIGHTS:
@@ -194,7 +217,7 @@ def _attempt(held: Unfinished, make: Callable[[], Schema], credit: str) -> Descr
         schema.encode(held.frame[:1])
     except Exception as error:
         return replace(held, reason=explain(error))
-    return Described(held.frame, schema, credit)
+    return Described(held.frame, schema, credit, editing)
 
 
 def _carried_over(schema: Schema, known: list[str], frame: pd.DataFrame) -> Schema | None:

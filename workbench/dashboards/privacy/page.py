@@ -151,7 +151,7 @@ class Privacy(Dashboard):
             return {"editing": v.editing | {"source": ""}, "view": "table"}
         if name == "editing":
             return {"data": describing.described(v.editing, v.upload)}
-        if name != "data" or isinstance(v.data, describing.Described | Unready):
+        if name != "data" or describing.is_described(v):
             return {}
         forget(v.data)
         return _suited(v.data)
@@ -162,9 +162,8 @@ class Privacy(Dashboard):
             super()._set(settings)
             if settings.keys() & {"upload", "editing"} and isinstance(self._values.data, Dataset):
                 suited = _suited(self._values.data)
-                if (
-                    "upload" in settings
-                ):  # The estimator's λ, and about its rate, suit one-hot tables.
+                if "upload" in settings:
+                    # The estimator's λ, and about its rate, suit one-hot tables.
                     suited |= {"reg_lambda": 0.001, "max_learning_rate": 0.1}
                 left = {name: x for name, x in suited.items() if name not in self._chosen}
                 self._values = self._changed(self._values, left)

@@ -4,7 +4,6 @@ The button carries the name of the order that the tab has put in words. It train
 else, once. The page keeps each release as its order, its table's name and its model's file.
 """
 
-import hashlib
 import io
 import math
 from dataclasses import replace
@@ -25,6 +24,7 @@ from workbench.dashboards.privacy.dataset import (
     misfits,
     name_of,
 )
+from workbench.dashboards.privacy.describing import fingerprint
 from workbench.dashboards.privacy.predicting import check_size, describe, with_trial
 from workbench.privacy.models import model_text
 
@@ -53,10 +53,7 @@ def _request(v: Values) -> dict[str, Any]:
 
 def _order(v: Values) -> str:
     """A name for all that decides a release, but for its noise."""
-    data = dataset_of(v.data)
-    is_upload = v.upload and data.frame is v.upload.table
-    table = v.upload.digest if is_upload else data.frame.attrs.get("code") or id(data.frame)
-    return hashlib.sha256(repr((table, vars(data.schema), _request(v))).encode()).hexdigest()
+    return fingerprint(v, vars(dataset_of(v.data).schema), _request(v))
 
 
 def _is_taken(v: Values, order: str) -> bool:
@@ -118,9 +115,7 @@ def release(v: Values, order: str) -> dict[str, str] | None:
         return None
     try:
         if isinstance(v.data, Unready) or order != _order(v):
-            raise ValueError(
-                "The page did not yet show your last change. Read it, and press again."
-            )
+            raise ValueError(shared.BEHIND)
         data = dataset_of(v.data)
         check_size(len(data.frame), data.schema)
         model = wb.privacy.release(data.frame, data.schema, **_request(v))

@@ -24,6 +24,7 @@ METRICS = {
 }
 TRAINING = {"reg_lambda", "max_learning_rate", "loss", "epochs", "batch_size"}
 CHECKED = "The training loss's gradient"
+BEHIND = "The page did not yet show your last change. Read it, and press again."
 IMPORTS = "import numpy as np\nimport workbench as wb"
 
 
