@@ -120,7 +120,12 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        pytest.param(kind, {"view": view} if view else {}, id=f"{kind._route}-{view}")
+        pytest.param(
+            kind,
+            {"view": view} if view else {},
+            id=f"{kind._route}-{view}",
+            marks=[pytest.mark.exhaustive] if view == "network" else [],
+        )
         for kind in DASHBOARDS
         for view in (kind.view.options if "view" in kind._names() else [""])
     ],

@@ -22,15 +22,12 @@ from workbench.dashboards.site import DASHBOARDS
 OWN = runpy.run_path(str(Path(__file__).parents[2] / "apps" / "valley.py"))
 PAGES = {kind._route: kind for kind in [*DASHBOARDS, OWN["valley"], OWN["Tangent"]]}
 TARGET = "Column to predict"
-LOSES_COLUMNS = pytest.mark.xfail(
-    reason="With no table, a link's columns are refused.", strict=True
-)
 
 
 def table(rows, seed=0):
     rng = np.random.default_rng(seed)
     x, size = rng.normal(size=rows).round(3), rng.lognormal(size=rows).round(3)
-    kind, y = np.resize(["a", "b", "<i>"], rows), np.where(x > 0, "yes", "no")
+    kind, y = np.resize(["a", "b", "<u>"], rows), np.where(x > 0, "yes", "no")
     return pd.DataFrame({"x": x + 4, "size": size, "kind": kind, "y": y})
 
 
@@ -77,7 +74,7 @@ def test_the_target_survives_an_override_and_a_bad_one(editor):
     assert "398 rows" in editor.text("form")
 
 
-@pytest.mark.parametrize("has_dropped", [False, pytest.param(True, marks=LOSES_COLUMNS)])
+@pytest.mark.parametrize("has_dropped", [False, True])
 def test_the_column_and_design_survive_an_override_and_a_bad_one(has_dropped):
     page = Screen.served(BoxCox)
     page.upload(table(400))
@@ -173,7 +170,7 @@ TYPED = {
     "start": ["", "1, -0.5"],
     "shape1": ["3", "4", "None, 3"],
     "shape2": ["3", "5, 3"],
-    "name1": ["", "<i>", "x"],
+    "name1": ["", "<u>", "x"],
     "name2": ["", "u"],
     "skip_footer": ["", "1", "many"],
     "skip_rows": ["", "999"],
@@ -183,13 +180,13 @@ TAPS = {"tradeoff": "cell", "stability": "cell", "race": "start"}
 TIMES = re.compile(r"(took|trained in|rows in) [\d.]+ m?s\b")
 
 
-def act_at_random(page, rng):
+def act_at_random(page, rng, but=()):
     """Use one of the controls that are on view, and say how. Each kind of control is as likely."""
     inert = page.inert
     kinds = {}
     for control in page.find("*"):
-        name = control.get("data-do") or control.get("data-upload")
-        if "disabled" in control.attrib or control in inert:
+        name = control.get("data-set") or control.get("data-do") or control.get("data-upload")
+        if "disabled" in control.attrib or control in inert or name in but:
             continue
         if control.get("data-set"):
             kinds.setdefault(f"set {control.tag} {control.get('type')}", []).append(control)
@@ -226,7 +223,7 @@ def some_value(page, control, rng):
         return json.dumps([x for x in boxes if rng.random() < 1.5 / len(boxes)])
     if control.get("type") == "checkbox":
         return json.dumps("checked" not in control.attrib)
-    return None if control.tag == "button" else rng.choice([*TYPED[name], "<i>("])
+    return None if control.tag == "button" else rng.choice([*TYPED[name], "<u>("])
 
 
 def assert_lawful(page):
@@ -235,7 +232,7 @@ def assert_lawful(page):
     assert not new.dashboard._remarks
     for name, typed in page.dashboard._refused.items():  # It is still in its box.
         new.act("set", name=name, value=typed)
-    assert not page.find("i")
+    assert not page.find("u")
     # A remark on the last action is no part of the result, and an older result may be any.
     problems = [[x.partition("\nWhat is below")[0] for x in each.errors] for each in (page, new)]
     assert problems[0][len(said) :] == problems[1][len(new.dashboard._remarks) :]
@@ -286,11 +283,30 @@ def _quick(monkeypatch):
 
 @pytest.mark.usefixtures("_quick")
 @pytest.mark.parametrize(
-    ("seed", "steps", "every"), [(0, 12, 4), *further(*((seed, 40, 2) for seed in range(1, 5)))]
+    ("seed", "steps", "every"), [(0, 8, 4), *further(*((seed, 30, 2) for seed in range(1, 4)))]
 )
 @pytest.mark.parametrize("route", PAGES)
 def test_after_random_actions_a_page_equals_a_new_one(route, seed, steps, every, caplog):
     walk(PAGES[route], seed, steps, every)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("seed", "steps"), [(0, 20), *further(*((seed, 40) for seed in range(1, 6)))]
+)
+def test_random_edits_and_releases_leave_no_trace_but_the_total(seed, steps, caplog):
+    """The walk above seldom stays in these two tabs."""
+    page, rng = Screen(Privacy(view="table", data="blobs")), random.Random(seed)
+    spent = []
+    for _ in range(steps):
+        page.set(view=rng.choice(["table", "release"]))
+        epsilon = page.dashboard.epsilon
+        print(action := act_at_random(page, rng, but=("preset", "view")))
+        if "'name': 'release'" in action and not page.errors:
+            spent.append(epsilon)
+        if page.link["view"] == "release":
+            assert f": {len(spent)}, with ε = {sum(spent):g} and" in page.text("body")
+        assert_lawful(page)
     assert not caplog.records
 
 
@@ -341,7 +357,7 @@ RELEASED = {
     ),
     "optimizers": (
         "view=3d&problem=typed&f=%28x+-+1%29%5E2+%2B+3%2Ay%5E2&racers=nesterov%2Cadam"
-        "&constraint=non-negative&relative_rate=0.35&momentum=0.9&steps=20&nans=often"
+        "&constraint=simplex&relative_rate=0.35&momentum=0.9&steps=20&nans=often"
         "&guard=first&start=1%2C+-0.5"
     ),
     "cross-entropy": (

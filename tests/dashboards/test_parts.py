@@ -63,7 +63,6 @@ def test_the_server_keeps_no_more_of_an_upload_than_the_limit(monkeypatch):
     assert delivered(page, "first", 5) == b"abcde"
 
 
-@pytest.mark.xfail(reason="It is cut to the stated size, and used.", strict=True)
 def test_a_file_that_is_longer_than_it_says_is_refused(monkeypatch):
     monkeypatch.setattr(connection, "MOST_BYTES", 5)
     send(page := Screen(Inbox()), "first", (0, b"abc"), (3, b"def"))

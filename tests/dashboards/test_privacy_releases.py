@@ -327,3 +327,11 @@ def test_the_printed_code_has_the_edits_to_a_built_in_schema():
     page = Screen(Privacy(view="table", data="blobs"))
     retype(page, '"x1": [-3, 3],', "")
     assert [*page.printed()["schema"].numbers] == ["x2"]
+
+
+def test_an_override_that_is_taken_back_is_the_same_table_and_is_not_released_twice(page):
+    release(page)
+    page.set(view="table")
+    page.fill("skip_footer", "1")
+    page.fill("skip_footer", "")
+    assert len(release(page)) == 1

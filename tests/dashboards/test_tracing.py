@@ -58,7 +58,9 @@ def ops(page):
     return [nodes.op.tolist() for _, nodes in page.table().groupby("graph", sort=False)]
 
 
-@pytest.mark.parametrize("function", [*list(BY_NAME)[:5], *further(*list(BY_NAME)[5:])])
+@pytest.mark.parametrize(
+    "function", ["distance", *further(*(x for x in BY_NAME if x != "distance"))]
+)
 def test_each_function_opens_from_a_link_from_the_menu_and_from_python(function):
     linked = Screen.served(Tracing, {"function": function})
     chosen = Screen(Tracing(function="hinge", shape2=""))
