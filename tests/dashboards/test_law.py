@@ -297,6 +297,8 @@ def test_after_random_actions_a_page_equals_a_new_one(route, seed, steps, every,
 def test_random_edits_and_releases_leave_no_trace_but_the_total(seed, steps, caplog):
     """The walk above seldom stays in these two tabs."""
     page, rng = Screen(Privacy(view="table", data="blobs")), random.Random(seed)
+    if seed % 2 == 0:
+        page.upload(table(400))
     spent = []
     for _ in range(steps):
         page.set(view=rng.choice(["table", "release"]))
