@@ -10,8 +10,8 @@ from tests.support.cases import further
 from tests.support.screens import Screen, words
 from workbench.dashboards import Tracing
 from workbench.dashboards.graphs import fusion
+from workbench.dashboards.graphs.dashboard import GRAPHS
 from workbench.dashboards.graphs.examples import BY_NAME
-from workbench.dashboards.graphs.page import GRAPHS
 from workbench.functions.drawing import kernel_colour
 from workbench.plots.palette import BLUE, GREEN
 

@@ -1,8 +1,8 @@
-from .boxcox.page import BoxCox as BoxCox
+from .boxcox.dashboard import BoxCox as BoxCox
 from .crossentropy import CrossEntropy as CrossEntropy
-from .descent.page import Optimizers as Optimizers
+from .descent.dashboard import Optimizers as Optimizers
 from .gradientcheck import GradientCheck as GradientCheck
-from .graphs.page import Tracing as Tracing
+from .graphs.dashboard import Tracing as Tracing
 from .parts.dashboard import Dashboard as Dashboard
 from .parts.drawing import Plots as Plots
 from .parts.functions import page as page
@@ -11,4 +11,4 @@ from .parts.settings import Formula as Formula
 from .parts.settings import Number as Number
 from .parts.settings import Slider as Slider
 from .parts.settings import Toggle as Toggle
-from .privacy.page import Privacy as Privacy
+from .privacy.dashboard import Privacy as Privacy

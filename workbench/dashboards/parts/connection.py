@@ -80,7 +80,7 @@ class Connection:
             del held[MOST_BYTES + 1 :]
 
     def _on_upload(self, name: str, filename: str, size: int, error: str = "") -> None:
-        content = bytes(self._arriving.pop(name, b""))[:size]
+        content = bytes(self._arriving.pop(name, b""))[: None if size else 0]
         if max(size, len(content)) > MOST_BYTES:
             file = File(filename, b"", TOO_LARGE)
         elif error or len(content) != size:

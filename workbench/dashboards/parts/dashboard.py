@@ -231,7 +231,8 @@ class Dashboard:
     def _on_override(self, typed: str, about: str) -> None:
         name, _, key = about.partition(".")
         if file := getattr(self._values, name):
-            self._set({name: replace(file, typed={**file.typed, key: typed.strip()})})
+            boxes = {**file.typed, key: typed.strip()}
+            self._set({name: replace(file, typed={k: x for k, x in boxes.items() if x})})
 
     # Results.
 

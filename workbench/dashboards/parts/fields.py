@@ -82,6 +82,9 @@ class Column(Choice):
     def offered(self, v: Values) -> Mapping[str, tuple[str, Any]]:
         return {name: (name, name) for name in self.names(v)}
 
+    def checked(self, value: Any, v: Values) -> Any:
+        return super().checked(value, v) if self.names(v) else str(value)
+
 
 class Tabs(Choice):
     """Which plots are shown. Its control goes above them."""
@@ -105,7 +108,7 @@ class Several(Setting):
     def checked(self, value: Any, v: Values) -> str:
         listed = value if isinstance(value, list | tuple) else [value]
         names = split_names(value) if isinstance(value, str) else [*map(str, listed)]
-        offered = self.names(v)
+        offered = self.names(v) or names
         # Where there are some at first, there must be one.
         for name in names or split_names(self.default and '""'):
             check_choice(f"each of {self.name}", name, offered)

@@ -43,9 +43,9 @@ FIRST_COLUMN = {"cancer": "area error", "engel": "income", "health": "visits", "
 
 
 def _columns(v: Values, kinds: str = "") -> list[str]:
-    """With no table, the present names stand, for the next table that has them."""
+    """With no table there are none, and any names stand, for the next table that has them."""
     if isinstance(v.data, Unready):
-        return [v.column] if kinds else split_names(v.design)
+        return []
     return [name for name, kind in kinds_of(v.data).items() if not kinds or kind in kinds]
 
 
