@@ -16,7 +16,7 @@ def labels_of(x: Any) -> list[Any]:
 def warn_if_misaligned(names: str, first: list[Any], second: list[Any]) -> None:
     """Warn if two lists of axes, paired from the left, differ though they have labels in common."""
     for ours, theirs in zip(first, second, strict=False):
-        if len(ours) != len(theirs) or ours.equals(theirs):
+        if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
             continue
         ours, theirs = ours.to_flat_index(), theirs.to_flat_index()
         if ours.isin(theirs).any():

@@ -279,4 +279,6 @@ def is_exact(primitive: Primitive, options: dict) -> bool:
     """Whether its formula may stand for its value. An op's may, unless it asks for its reference."""
     if backend_of := getattr(primitive.value, "backend_of", None):
         return backend_of(**options) != "reference"
+    if is_pure := getattr(primitive.value, "is_pure", None):
+        return is_pure()
     return primitive.formula is primitive.value or primitive.value in _EXACT

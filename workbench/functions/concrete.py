@@ -73,6 +73,11 @@ class ConcreteFunction:
 
     def _fit_and_run(self, values: Sequence[Any]) -> Tree:
         arrays = [fitted(value, spec) for value, spec in zip(values, self.inputs, strict=True)]
+        if not self.graph._fits(arrays):
+            raise ValueError(
+                f"{self.name} writes to an array that it has reshaped, so its graph holds for one layout "
+                "in memory, and an input has another. Pass a .copy(), or call the wb.function itself."
+            )
         return self.graph._run(list(map(self._spread, arrays, self.inputs)), self._compiled)
 
     def _spread(self, x: Array, spec: TensorSpec) -> Array:

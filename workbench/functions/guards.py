@@ -7,7 +7,6 @@ import zlib
 from collections import deque
 from collections.abc import Iterator
 from types import (
-    CellType,
     FunctionType,
     MemberDescriptorType,
     MethodType,
@@ -20,14 +19,13 @@ import numpy as np
 
 from workbench.arrays.devices import is_array, to_host
 from workbench.tracing.graph import Graph
-from workbench.tracing.lines import author_of_class, names_in
+from workbench.tracing.lines import author_of_class, named_by
 from workbench.tracing.source.chance import GENERATORS, state_of_generator
 from workbench.tracing.tracer import Tracer
 
 # By a path such as "self.layers[0].weights".
 State: TypeAlias = dict[str, Any]
 
-_EMPTY = CellType()
 # Most of what a function names is of these types, and is passed over quickly.
 _COMMON = {FunctionType, ModuleType, np.ndarray, float, int, str, dict, list, tuple}
 
@@ -74,12 +72,7 @@ def objects_of(f: Any) -> dict[str, Any]:
         return objects_of(wrapped)
     if not isinstance(f, FunctionType):
         return {"self": f}
-    known = f.__globals__
-    named = {name: known[name] for name in names_in(f.__code__) if name in known}
-    for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
-        if cell != _EMPTY:  # It is empty until its name is set.
-            named[name] = cell.cell_contents
-    return _only_objects(named)
+    return _only_objects(named_by(f))
 
 
 def _only_objects(named: dict[Any, Any]) -> dict[str, Any]:

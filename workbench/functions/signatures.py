@@ -20,7 +20,8 @@ from workbench.functions.specs import TensorSpec
 from workbench.functions.variables import Variable
 from workbench.tracing.operands import as_operand
 from workbench.tracing.tracer import Tracer
-from workbench.tracing.writing.labels import with_labels
+from workbench.tracing.writing.handles import steps_of
+from workbench.tracing.writing.labels import kinds_of, with_labels
 
 ATOMS = (float, int, bool, str, type(None))
 
@@ -63,6 +64,7 @@ class Call:
         self.specs: list[TensorSpec] = []
         self.paths: list[str] = []
         self.arrays: list[Any] = []
+        self.layouts: list[Any] = []
         self.objects: dict[str, Any] = {}  # The frozen leaves that may have attributes.
         self.parts: dict[str, Any] = {}  # What the trace depends on, by path.
         for path, name, tree in self._arguments():
@@ -114,10 +116,19 @@ class Call:
             self.parts[f"the labels of {path}"] = Frozen(
                 type(leaf), tuple(map(_key_of, axes)), "others"
             )
+        if kinds := kinds_of(leaf):
+            self.parts[f"the dtypes of {path}"] = ", ".join(map(str, kinds))
         self.specs.append(spec)
         self.paths.append(path)
         self.arrays.append(x)
         return Input(spec, isinstance(x, Variable))
+
+    def note_layouts(self, arrays: Sequence[Array]) -> None:
+        """Make these inputs' strides a part of the key."""
+        self.layouts = list(map(steps_of, arrays))
+        for path, steps in zip(self.paths, self.layouts, strict=True):
+            self.parts |= {f"the layout of {path}": f"strides {steps}"} if steps != () else {}
+        self.key = Key(self.parts.items())
 
     def with_inputs(self, symbols: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The same arguments, with these in the place of the inputs."""
@@ -126,7 +137,9 @@ class Call:
         def swap(leaf: Any) -> Any:
             if isinstance(leaf, Variable):
                 return Variable._standing_for(next(remaining))
-            return with_labels(next(remaining), labels_of(leaf)) if _is_input(leaf) else leaf
+            if not _is_input(leaf):
+                return leaf
+            return with_labels(next(remaining), labels_of(leaf), kinds_of(leaf))
 
         signature = self.bound.signature
         arguments = {
@@ -205,7 +218,9 @@ def is_constant(x: Any) -> bool:
 
 def _key_of(index: Any) -> Any:
     """A pandas index as something to hash. The usual one is a range."""
-    return range(index.start, index.stop, index.step) if hasattr(index, "step") else tuple(index)
+    if hasattr(index, "step"):
+        return range(index.start, index.stop, index.step)
+    return None if index is None else tuple(index)
 
 
 def _outline(tree: Any) -> str:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
@@ -132,7 +132,7 @@ class TracedFunction:
             seen = None if RUN.get() else (glance(args, arrays), glance(kwargs, arrays))
         except TypeError:
             seen = None
-        if concrete := self._traces.recalled(seen, self._f):
+        if (concrete := self._traces.recalled(seen, self._f)) and concrete.graph._fits(arrays):
             return concrete.graph._run(arrays, concrete._compiled)
         bound = self._signature.bind(*args, **kwargs)
         if self._input_signature is not None:
@@ -168,7 +168,7 @@ class TracedFunction:
             )
         return concrete
 
-    def _concrete(self, call: Call) -> ConcreteFunction:
+    def _concrete(self, call: Call, arrays: Sequence[Any] = ()) -> ConcreteFunction:
         def body(*symbols: Any) -> Tree:
             args, kwargs = call.with_inputs(symbols)
             given = contents([*args, *kwargs.values()])
@@ -180,13 +180,15 @@ class TracedFunction:
                 )
             return result
 
-        return self._traces.get(
-            call,
-            objects_of(self._f) | call.objects,
-            lambda: ConcreteFunction(
-                self._name, call.specs, Graph(body, call.specs), call.paths, self._backend
-            ),
-        )
+        def make() -> ConcreteFunction:
+            graph = Graph(body, call.specs, call.layouts)
+            return ConcreteFunction(self._name, call.specs, graph, call.paths, self._backend)
+
+        objects, arrays = objects_of(self._f) | call.objects, arrays or call.arrays
+        if (concrete := self._traces.get(call, objects, make)).graph._fits(arrays):
+            return concrete
+        call.note_layouts(arrays)
+        return self._traces.get(call, objects, make)
 
     def _declared(self) -> Call:
         try:
@@ -215,7 +217,8 @@ class TracedFunction:
                 f"{self._name}'s input_signature fixes every other argument at its default "
                 f"({'; '.join(changed) or 'an array differs'}). Add a TensorSpec for it."
             )
-        return self._concrete(declared)._fit_and_run(values + declared.arrays[len(values) :])
+        values += declared.arrays[len(values) :]
+        return self._concrete(declared, values)._fit_and_run(values)
 
     # Methods.
 

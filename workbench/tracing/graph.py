@@ -23,7 +23,7 @@ from workbench.tracing.source.calling import observe, running
 from workbench.tracing.source.seeing import seen
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.assignment import assign
-from workbench.tracing.writing.handles import Handle, exposed, read
+from workbench.tracing.writing.handles import Handle, exposed, laid_out, read, steps_of
 
 # A quicker way from the inputs to the outputs. It gives None where it has none.
 Shortcut: TypeAlias = Callable[[Sequence[Array]], list[Array] | None]
@@ -32,14 +32,22 @@ Shortcut: TypeAlias = Callable[[Sequence[Array]], list[Array] | None]
 class Graph:
     """The ``nodes`` that lead from the inputs to ``structured_outputs``, in the order that they run."""
 
-    def __init__(self, f: Callable[..., Tree], specs: Sequence[Any]) -> None:
+    def __init__(
+        self, f: Callable[..., Tree], specs: Sequence[Any], layouts: Sequence[Any] = ()
+    ) -> None:
         run = running()
         recorder = Recorder()
         self._inputs = [Symbol(recorder, spec.shape, spec.dtype) for spec in specs]
-        handles = list(map(exposed, self._inputs))
+        self._layouts = list(layouts) or [()] * len(specs)
+        handles = list(map(laid_out, self._inputs, self._layouts))
+        earlier = len(run.reshaped)
 
         def with_writes() -> tuple[Tree, dict[int, Array]]:
-            return f(*handles), {k: x for k, x in enumerate(handles) if x.memory.version}
+            result = f(*handles)
+            for x, steps in zip(handles, self._layouts, strict=True):
+                if steps != ():  # A write to its reshape may have reached the caller's array.
+                    x.memory.check()
+            return result, {k: x for k, x in enumerate(handles) if x.memory.version}
 
         # Meet the user's functions afresh, to learn which of them this one calls.
         token, first, run.followed = RECORDING.set(recorder), len(run.swapped), {}
@@ -49,6 +57,8 @@ class Graph:
         finally:
             RECORDING.reset(token)
             RECORDERS.remove(recorder)
+        # Only a write after a reshape can tell a view from a copy, and so one layout from another.
+        self._telling = [(x, n) for x, n in run.reshaped[earlier:] if x.version > n][:1]
         self._strays = list(recorder.strays.values())
         may_read_any = run.blind or run.reads_all or "__dict__" in run.attributes
         self._attributes = None if may_read_any else set(run.attributes)
@@ -80,9 +90,14 @@ class Graph:
     def _is_stale(self) -> bool:
         return any(variable._array is not array for variable, array in self._strays)
 
+    def _fits(self, arrays: Sequence[Array]) -> bool:
+        """Whether it holds for arrays that are laid out as these are."""
+        return not self._telling or list(map(steps_of, arrays)) == self._layouts
+
     def _tell_run(self) -> None:
         """A graph that replays this one depends on all that this one's function read."""
         if RECORDING.get() and (run := RUN.get()):
+            run.reshaped += self._telling
             run.reads_all |= self._attributes is None
             run.attributes |= self._attributes or set()
             for helper in self._helpers:

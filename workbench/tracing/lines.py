@@ -5,9 +5,10 @@ import sysconfig
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
-from typing import Literal, NamedTuple
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, Literal, NamedTuple
 
+_EMPTY = CellType()
 _PACKAGE = Path(__file__).parent.parent
 # The other folders call the user's functions through wrappers of their own, so they count as the user's.
 _ENGINE = ("arrays", "tracing", "compiler", "functions", "ops", "optim")
@@ -70,6 +71,16 @@ def names_in(code: CodeType) -> frozenset[str]:
     """The globals and attributes that it names, in the functions and comprehensions inside it too."""
     inner = (names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return frozenset(code.co_names).union(*inner)
+
+
+def named_by(f: FunctionType) -> dict[str, Any]:
+    """The globals that it names, and what it closes over."""
+    known = f.__globals__
+    named = {name: known[name] for name in names_in(f.__code__) if name in known}
+    for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
+        if cell != _EMPTY:  # It is empty until its name is set.
+            named[name] = cell.cell_contents
+    return named
 
 
 def is_rewritten(code: CodeType) -> bool:

@@ -96,7 +96,7 @@ def is_implemented(function: Any) -> bool:
 
 def _converted(x: Any, kind: Any, neighbours: tuple[Any, ...]) -> Array:
     if isinstance(x, Tracer):
-        return x.unlabelled()
+        return x if x.is_weak and kind is Operand else x.unlabelled()
     if x is None or (kind is Operand and isinstance(x, int | float)):
         return x
     made = as_operand(x)

@@ -4,12 +4,9 @@ import warnings
 from typing import NoReturn
 
 from workbench.tracing.lines import author_of, frame_outside, is_rewritten
-from workbench.tracing.runs import RUN
+from workbench.tracing.runs import RECORDING, RUN
 
-_OWN_RULE = (
-    "give it a rule with wb.custom_gradient; or, if no gradient should pass through it, call it on "
-    "wb.stop_gradient(x)."
-)
+OUTSIDE = "take this step before the call, and pass its result in."
 UNKNOWN_SIZE = (
     "is not known in this trace. Give it in the TensorSpec, or use np.mean and reshape(-1, n)"
 )
@@ -46,9 +43,17 @@ class Masked(Untraceable, ValueError):
         )
 
 
+def ways_out() -> str:
+    """How a step can get plain arrays. In a graph or under vmap, ``stop_gradient`` gives none."""
+    own_rule = "put it in a wb.custom_gradient function, whose body gets plain arrays"
+    if RECORDING.get():
+        return f"{own_rule}; or {OUTSIDE}"
+    return f"{own_rule}; or, if it needs no gradient and no vmap, call it on wb.stop_gradient(x)."
+
+
 def unsupported(name: str) -> NoReturn:
     raise Untraceable(
-        f"The workbench cannot trace {name}. Write it with other NumPy functions; {_OWN_RULE}"
+        f"The workbench cannot trace {name}. Write it with other NumPy functions; {ways_out()}"
     ) from None
 
 
@@ -67,11 +72,11 @@ def refuse_conversion(wanted: str) -> NoReturn:
         name = "A function" if "<locals>" in frame.f_code.co_qualname else frame.f_code.co_qualname
         raise Untraceable(
             f"{lost} {name} in {package} asks for that, and the workbench does "
-            f"not follow a library's code. Write this step in NumPy; {_OWN_RULE}"
+            f"not follow a library's code. Write this step in NumPy; {ways_out()}"
         )
     if frame and not is_rewritten(frame.f_code):
         raise Untraceable(f"{lost} {WITHOUT_SOURCE}")
-    raise Untraceable(f"{lost} A call on this line asks for that. Write it in NumPy; {_OWN_RULE}")
+    raise Untraceable(f"{lost} A call on this line asks for that. Write it in NumPy; {ways_out()}")
 
 
 def warn(message: str) -> None:

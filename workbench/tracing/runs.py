@@ -27,6 +27,8 @@ class Run:
     seeded: list[Any] = field(default_factory=list)
     # The errors of the tracer's that have been raised in the innermost transform.
     refusals: list[Exception] = field(default_factory=list)
+    # In a graph: the memory on either side of each reshape, with its count of writes until then.
+    reshaped: list[tuple[Any, int]] = field(default_factory=list)
 
     def note_store(self, holder: Any, key: Any) -> None:
         """``key`` is an index of a dict or a list, and an attribute's name for anything else."""

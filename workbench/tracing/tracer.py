@@ -10,7 +10,14 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from workbench.arrays.devices import Array
-from workbench.tracing.refusals import UNKNOWN_SIZE, Untraceable, refuse_conversion, unsupported
+from workbench.tracing.refusals import (
+    OUTSIDE,
+    UNKNOWN_SIZE,
+    Untraceable,
+    refuse_conversion,
+    unsupported,
+    ways_out,
+)
 
 # Our version of each function: see `implements`. ``writing`` adds the steps "out=" and "labels".
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
@@ -24,6 +31,7 @@ class Tracer(NDArrayOperatorsMixin):
     dtype: np.dtype
     # What it stands for: a plain value or an outer trace's tracer, or None if that is not known yet.
     value: Any = None
+    is_weak = False  # Whether it stands for a Python number, which widens no array.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Array:
         return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
@@ -32,9 +40,11 @@ class Tracer(NDArrayOperatorsMixin):
         return dispatch(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
+        # Every way out gives a NumPy array, which lacks pandas' methods too.
+        repair = ways_out() if hasattr(np.ndarray, name) else f"or {OUTSIDE}"
         raise AttributeError(
             f"A traced array has no {name!r}. Write it with arithmetic, indexing and NumPy's "
-            f"functions; or, if no gradient should pass, use wb.stop_gradient(x).{name}."
+            f"functions; {repair}"
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -142,7 +152,7 @@ class Tracer(NDArrayOperatorsMixin):
         return self[np.index_exp[index[0]] if len(index) == 1 else index] if index else number(self)
 
     def tolist(self) -> Any:
-        return [row.tolist() for row in self] if self.ndim else self
+        return [row.tolist() for row in self] if self.ndim else self.item()
 
     def fill(self, value: Any) -> None:
         IMPLEMENTATIONS[operator.setitem](self, ..., value)
@@ -180,6 +190,8 @@ for _name in (
     "and",
     "or",
     "xor",
+    "lshift",
+    "rshift",
 ):
     setattr(Tracer, f"__i{_name}__", getattr(Tracer, f"__{_name}__"))
 

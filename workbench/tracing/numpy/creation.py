@@ -10,7 +10,7 @@ from workbench.tracing.operands import Like, Operand, constant, implements
 from workbench.tracing.primitives.shapes import astype, broadcast_like, full_like
 from workbench.tracing.runs import RUN
 from workbench.tracing.tracer import Tracer, known, number
-from workbench.tracing.writing.handles import Handle
+from workbench.tracing.writing.handles import Handle, as_number
 from workbench.tracing.writing.memory import Memory
 
 
@@ -92,7 +92,7 @@ def _full(shape: Any, fill_value: Like, dtype: Any = None) -> Array:
 
 for _kind in (np.float16, np.float32, np.float64, np.int32, np.int64):
     implements(_kind)(lambda x, kind=_kind: _astype(x, kind))
-implements(float)(lambda x: number(x).astype(float))
+implements(float, view=True)(lambda x: as_number(number(x).astype(float)))
 
 
 @implements(np.shape)
@@ -117,4 +117,6 @@ implements(np.result_type)(lambda *things: np.result_type(*map(_kind_of, things)
 
 
 def _kind_of(x: Any) -> Any:
-    return x.dtype if isinstance(x, Tracer) else x
+    if not isinstance(x, Tracer):
+        return x
+    return x.dtype.type(0).item() if x.is_weak else x.dtype

@@ -96,6 +96,8 @@ def _divmod(x1: Operand, x2: Operand) -> tuple[Array, Array]:
 
 @implements(np.round, np.around)
 def _round(a: Like, decimals: int = 0) -> Array:
+    if a.dtype == bool and not decimals:
+        return np.rint(a)
     if decimals < 0:
         return (np.rint(a / 10.0**-decimals) * 10.0**-decimals).astype(a.dtype)
     return np.rint(a * 10.0**decimals) / 10.0**decimals if is_float(a.dtype) else a
@@ -145,6 +147,13 @@ def _clip(
     max: Operand = None,
 ) -> Array:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    # A bound that the dtype cannot reach is no bound.
+    if a.dtype.kind in "iu":
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    # NumPy's clip has no loop for bfloat16.
+    if a.dtype == ml_dtypes.bfloat16 and low is not None and high is not None:
+        a = a.astype(np.float32)
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
@@ -210,6 +219,8 @@ def _piecewise(
 
 entrywise(np.logical_xor, formula=lambda x, y: (x != 0) != (y != 0))
 entrywise(np.bitwise_xor, formula=lambda x, y: (x | y) & ~(x & y))
+entrywise(np.left_shift)
+entrywise(np.right_shift)
 
 
 @implements(np.isposinf)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.arrays.dtypes import float_dtype, widen
+from workbench.arrays.dtypes import widen
 from workbench.tracing.core import Primitive
 from workbench.tracing.operands import Like, constant, implements
 from workbench.tracing.primitives.elementwise import stop_gradient
@@ -42,7 +42,8 @@ def _largest(sizes: Array, axis: Axis, keepdims: bool) -> Array:
 
 @implements(np.linalg.vector_norm)
 def _vector_norm(x: Like, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    x = x.astype(float_dtype(x.dtype), copy=False)
+    # To NumPy, bfloat16 is no float.
+    x = x if x.dtype.kind == "f" else x.astype(float)
     if isinstance(ord, str):
         raise ValueError(f"A vector has no norm of order {ord!r}.")
     if ord in (None, 2):

@@ -16,14 +16,21 @@ from workbench.tracing.numpy.axes import cut, length, picked, with_axis
 from workbench.tracing.operands import Like, constant, implements
 from workbench.tracing.primitives.reductions import Axis, axes_of
 from workbench.tracing.primitives.shapes import indices_along
+from workbench.tracing.refusals import Untraceable
 from workbench.tracing.tracer import Tracer, known
 
 
-def plain(x: Any) -> Any:
+def plain(x: Any, repair: str = "Pass it as a Python value, which is frozen.") -> Any:
     """An option that decides a shape, such as a count, as NumPy needs it."""
     if isinstance(x, list | tuple):
-        return [plain(item) for item in x]
-    x = x.known_now() if isinstance(x, Tracer) else x
+        return [plain(item, repair) for item in x]
+    try:
+        x = x.known_now() if isinstance(x, Tracer) else x
+    except Untraceable:
+        raise Untraceable(
+            "The shape of this step's result depends on a traced value, which is not known under "
+            f"wb.function or wb.vmap. {repair}"
+        ) from None
     return to_host(x) if hasattr(x, "dtype") else x
 
 

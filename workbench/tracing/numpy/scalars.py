@@ -16,6 +16,7 @@ from workbench.arrays.devices import Array, beside, to_host
 from workbench.tracing.operands import as_operand, constant, implements
 from workbench.tracing.primitives.reductions import reduction, total
 from workbench.tracing.tracer import Tracer, innermost, number
+from workbench.tracing.writing.handles import are_numbers, as_number
 
 
 def _numbers(given: Iterable[Any]) -> list[Array]:
@@ -25,15 +26,15 @@ def _numbers(given: Iterable[Any]) -> list[Array]:
 
 
 def _stand_in(function: Callable[..., Any], ours: Callable[..., Array]) -> None:
-    @implements(function)
+    @implements(function, view=True)
     def traced(*given: Any, **options: Any) -> Any:
         numbers = _numbers(given)
         plain = [innermost(x) for x in numbers]
         if any(isinstance(x, Tracer) or np.ndim(x) for x in plain):
-            return ours(*numbers, **options)
+            return as_number(ours(*numbers, **options))
         answer = function(*map(float, plain), **options)
         with np.errstate(all="ignore"):
-            return ours(*numbers, **options) if isinstance(answer, float) else answer
+            return as_number(ours(*numbers, **options)) if isinstance(answer, float) else answer
 
 
 def _log(x: Array, base: Array = None) -> Array:
@@ -63,9 +64,9 @@ for _function, _ours in _OTHERS.items():
     _stand_in(_function, _ours)
 
 
-@implements(math.dist)
+@implements(math.dist, view=True)
 def _dist(p: Iterable[Any], q: Iterable[Any]) -> Array:
-    return _hypot(*_numbers(a - b for a, b in zip(_numbers(p), _numbers(q), strict=True)))
+    return as_number(_hypot(*(a - b for a, b in zip(_numbers(p), _numbers(q), strict=True))))
 
 
 def _exact_sum(x: Array, axis: Any, keepdims: bool) -> Array:
@@ -76,10 +77,10 @@ def _exact_sum(x: Array, axis: Any, keepdims: bool) -> Array:
 _fsum = reduction("fsum", _exact_sum, *total.rules)  # type: ignore[misc]
 
 
-@implements(math.fsum)
+@implements(math.fsum, view=True)
 def _sum_exactly(seq: Iterable[Any]) -> Array:
     terms = seq if isinstance(seq, Tracer) and seq.ndim == 1 else np.stack(_numbers(seq))
-    return _fsum(terms.astype(float), axis=0, keepdims=False)
+    return as_number(_fsum(terms.astype(float), axis=0, keepdims=False))
 
 
 def _extreme(builtin: Callable[..., Any], ufunc: np.ufunc) -> None:
@@ -88,9 +89,10 @@ def _extreme(builtin: Callable[..., Any], ufunc: np.ufunc) -> None:
         """Python's own compares values. Where they are not known, NumPy's function chooses instead."""
         items = given if len(given) > 1 else list(given[0])
         plain = [innermost(x) for x in items]
-        are_numbers = all(isinstance(x, Tracer | float | int) and np.shape(x) == () for x in items)
-        if are_numbers and not options and any(isinstance(x, Tracer) or np.ndim(x) for x in plain):
-            return functools.reduce(ufunc, items)
+        are_scalars = all(isinstance(x, Tracer | float | int) and np.shape(x) == () for x in items)
+        if are_scalars and not options and any(isinstance(x, Tracer) or np.ndim(x) for x in plain):
+            found = functools.reduce(ufunc, items)
+            return as_number(found) if are_numbers(items) else found
         return builtin(items, **options)
 
 

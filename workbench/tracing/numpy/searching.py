@@ -104,7 +104,10 @@ def _unique(
     sorted: bool = True,
 ) -> Any:
     """Of equal entries, the first gets the gradient."""
-    _, *found = np.unique(plain(ar), True, True, True, axis, equal_nan=equal_nan)
+    repair = (
+        "Call np.unique before, and pass its result in; or count with np.bincount(x, minlength=n)."
+    )
+    _, *found = np.unique(plain(ar, repair), True, True, True, axis, equal_nan=equal_nan)
     wanted = zip(found, (return_index, return_inverse, return_counts), strict=True)
     values, extras = (
         np.take(ar, constant(found[0], ar), axis),
@@ -129,7 +132,8 @@ def _bincount(x: Like, weights: Like = None, minlength: int = 0) -> Array:
     if isinstance(x, Tracer) and minlength:
         size, x = minlength, np.where(x < 0, minlength, x.astype(np.intp))
     else:
-        size, x = len(np.bincount(plain(x), minlength=minlength)), x.astype(np.intp)
+        values = plain(x, "Give np.bincount its length, with minlength=.")
+        size, x = len(np.bincount(values, minlength=minlength)), x.astype(np.intp)
     terms = np.ones_like(x) if weights is None else weights.astype(np.float64)
     agreed([*x.shape, *terms.shape], "The numbers of entries and of weights")
     return scatter(terms, constant(np.zeros(size, terms.dtype), terms), x, pattern=(ARRAY,))

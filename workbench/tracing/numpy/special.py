@@ -93,7 +93,7 @@ entrywise(
 entrywise(
     special.entr,
     lambda g, out, x: -g * (np.log(x) + 1),
-    formula=lambda x: np.where(x < 0, -np.inf, -special.xlogy(x, x)),
+    formula=lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -special.xlogy(x, x))),
 )
 entrywise(
     special.rel_entr,

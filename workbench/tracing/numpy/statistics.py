@@ -23,6 +23,11 @@ def _cast(x: Array, dtype: Any) -> Array:
     return x if dtype is None else x.astype(dtype, copy=False)
 
 
+def _axis(a: Array, axis: Axis) -> Axis:
+    """NumPy's simplest reductions let a number pass for a vector."""
+    return None if a.shape == () and axis in (0, -1) else axis
+
+
 def _mask(where: Array, a: Array) -> Array:
     return broadcast_like(constant(where, a), a)
 
@@ -48,6 +53,7 @@ def _total(reduce: Callable[..., Array], join: np.ufunc) -> Callable[..., Array]
         initial: Operand = None,
         where: Operand = True,
     ) -> Array:
+        axis = _axis(a, axis)
         found = reduce(_only(where, _cast(a, dtype), join.identity), axis=axis, keepdims=keepdims)
         return _cast(found if initial is None else join(found, _start(initial, found)), dtype)
 
@@ -63,6 +69,7 @@ def _extreme(reduce: Primitive, join: np.ufunc) -> Callable[..., Array]:
         initial: Operand = None,
         where: Operand = True,
     ) -> Array:
+        axis = _axis(a, axis)
         if initial is None:
             if where is not True:
                 raise ValueError(f"{reduce.name} with where= needs initial= too.")
@@ -79,14 +86,14 @@ def _truth(reduce: Primitive, neutral: bool) -> Callable[..., Array]:
     def truth(
         a: Like, axis: Axis = None, *, keepdims: bool = False, where: Operand = True
     ) -> Array:
-        return reduce(_only(where, a, neutral), axis=axis, keepdims=keepdims)
+        return reduce(_only(where, a, neutral), axis=_axis(a, axis), keepdims=keepdims)
 
     return truth
 
 
 def _position(find: Primitive) -> Callable[..., Array]:
     def position(a: Like, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return find(a, axis=axis, keepdims=keepdims)
+        return find(a, axis=_axis(a, axis), keepdims=keepdims)
 
     return position
 
@@ -95,7 +102,7 @@ def _running(accumulate: Primitive, neutral: int) -> Callable[..., Array]:
     def running(
         a: Like, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False
     ) -> Array:
-        a, axis = with_axis(_cast(a, dtype), axis)
+        a, axis = with_axis(_cast(a, dtype), _axis(a, axis))
         found = _cast(accumulate(a, axis=axis), dtype)
         if not include_initial:
             return found
@@ -173,9 +180,10 @@ def _spread(is_root: bool) -> Callable[..., Array]:
             squares = np.sum(np.square(gaps), axis, keepdims=keepdims)
             return _cast(_per_entry(squares, a, axis, where, keepdims, ddof), dtype)
         # As a norm, it has a gradient where its squares leave the range, and 0 at its tip.
-        distance = norm(gaps, axis=axis, keepdims=keepdims)
+        distance = norm(widen(gaps), axis=axis, keepdims=keepdims)
         weight = _per_entry(np.ones_like(distance, np.float64), a, axis, where, keepdims, ddof)
-        return _cast(distance * np.sqrt(weight).astype(distance.dtype), dtype)
+        found = distance * np.sqrt(weight).astype(distance.dtype)
+        return _cast(found, gaps.dtype if dtype is None else dtype)
 
     return spread
 

@@ -21,7 +21,7 @@ from workbench.tracing.refusals import Untraceable, warn
 from workbench.tracing.source.calling import call, observe, running
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.transforms.foreign import for_many
-from workbench.tracing.writing.handles import exposed, read
+from workbench.tracing.writing.handles import exposed, laid_out, read, steps_of
 
 
 class Batched(Tracer):
@@ -90,10 +90,11 @@ def vmap_strictly(
         def examples(part: Tree, axis: int) -> Tree:
             leaves, structure = tree_flatten(part, is_leaf=_is_numbers)
             tracers = [Batched(batch, _examples_first(leaf, axis)) for leaf in leaves]
+            handles = list(map(_handle_for, tracers))
             for tracer in tracers:
                 run.snapshots.keep(vars(tracer), "value")
             first.extend(tracer.value for tracer in tracers)
-            return structure.unflatten(map(exposed, tracers))
+            return structure.unflatten(handles)
 
         inputs = [
             part if axis is None else examples(part, axis)
@@ -125,6 +126,12 @@ def vmap_strictly(
         )
 
     return mapped
+
+
+def _handle_for(x: Batched) -> Array:
+    """It is laid out as one example is."""
+    has_example = type(x.value) is np.ndarray and x.value.size
+    return laid_out(x, steps_of(x.value[0])) if has_example else exposed(x)
 
 
 def _axes_and_parts(

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from workbench.arrays.dtypes import dtype_of
 from workbench.arrays.trees import tree_flatten, tree_is_leaf, tree_leaves, tree_map
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import shape_of
+from workbench.tracing.lines import named_by, names_in
 from workbench.tracing.operands import Holder, as_operand
 from workbench.tracing.source.calling import call, running
 from workbench.tracing.source.hooks import seen
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.writing.handles import Handle, current, exposed, read
+
+_MATHEMATICS = ("math", "ml_dtypes", "numpy", "scipy", "workbench")
 
 
 def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Callable[..., Array]:
@@ -98,12 +102,34 @@ def custom_gradient(f: Callable[..., tuple[Array, Callable[..., Any]]]) -> Calla
             sizes = zip(np.shape(a), np.shape(b), strict=True)
             return tuple(m if m == n else None for m, n in sizes), dtype_of(a)
 
+        value.is_pure = lambda: _is_pure(f, [*kept, *tree_leaves(named)])  # type: ignore[attr-defined]
         primitive = Primitive(name, value, infer, again, forward=forward, formula=value)
         result = primitive(*(as_operand(leaves[k]) for k in traced))
         callers.clear()
         return result
 
     return wrapped
+
+
+def _is_pure(f: Any, arguments: list[Any]) -> bool:
+    """Whether it reads only numbers that it is given, and mathematics that it has imported.
+
+    Anything else may change, or be bound to another value, between two runs of a graph.
+    """
+
+    def is_imported(name: str, x: Any) -> bool:
+        if isinstance(x, ModuleType):
+            return x.__name__.partition(".")[0] in _MATHEMATICS
+        package = "numpy" if isinstance(x, np.ufunc) else str(getattr(x, "__module__", ""))
+        return getattr(x, "__name__", "") == name and package.partition(".")[0] in _MATHEMATICS
+
+    if not isinstance(f, FunctionType) or "print" in names_in(f.__code__):
+        return False
+    defaults = [*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()]
+    given = [*defaults, *(x for x in arguments if not is_array(x))]
+    return all(x is None or np.isscalar(x) for x in given) and all(
+        is_imported(name, x) for name, x in named_by(f).items()
+    )
 
 
 def _copied(x: Any) -> Any:

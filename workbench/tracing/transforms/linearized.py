@@ -16,7 +16,7 @@ from workbench.tracing.source.calling import call, observe, running
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.transforms.reverse import Tape, TapeTracer
 from workbench.tracing.writing.handles import exposed, read
-from workbench.tracing.writing.labels import with_labels
+from workbench.tracing.writing.labels import kinds_of, with_labels
 
 
 class Linearized:
@@ -37,7 +37,7 @@ class Linearized:
             run.snapshots.keep(vars(x), "value")
         pairs = zip(self._inputs, leaves, strict=True)
         given = self._structure.unflatten(
-            with_labels(exposed(x), labels_of(leaf)) for x, leaf in pairs
+            with_labels(exposed(x), labels_of(leaf), kinds_of(leaf)) for x, leaf in pairs
         )
         self._outputs, self._out_structure, _ = observe(run, tape, lambda: call(f, *given))
 

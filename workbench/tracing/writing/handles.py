@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.arrays.devices import Array, device_of, on_gpu
+from workbench.arrays.devices import Array, device_of, is_array, on_gpu
+from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.tracing.core import Primitive, Trace
-from workbench.tracing.inference import shape_of
+from workbench.tracing.inference import result_dtype, shape_of
 from workbench.tracing.operands import as_operand
+from workbench.tracing.primitives.elementwise import where
 from workbench.tracing.primitives.indexing import gather
 from workbench.tracing.primitives.shapes import ravel
+from workbench.tracing.runs import RECORDING, RUN
 from workbench.tracing.tracer import IMPLEMENTATIONS, Tracer, dispatch, innermost, known
 from workbench.tracing.writing.memory import Memory
 
@@ -48,6 +51,8 @@ class Writable(Trace):
             if first.memory.pieces and not isinstance(places := recipe(first.places()), Tracer):
                 first.memory.check()
                 return exposed(first.memory.read(places), in_c_order=np.ndim(places) < 2)
+        if Number in map(type, operands):
+            operands = _promoted(primitive, operands)
         result = primitive(*[x.value if isinstance(x, Handle) else x for x in operands], **options)
         if not isinstance(result, Tracer):
             return _own(result) if primitive.view else result
@@ -118,12 +123,15 @@ class Handle(Tracer):
         if self.shape == () and self.is_number:
             return None
         is_view = self._reshapes_in_place(recipe) if name == "reshape" else True
-        if is_view is False:
-            return None
+        other = memory
+        if not is_view:
+            other = Memory(recipe(self.value), is_view is False or recipe.primitive is ravel)
+        if name == "reshape" and RECORDING.get() and (run := RUN.get()):
+            run.reshaped += [(memory, memory.version), (other, other.version)]
         if is_view is None:
-            twin = Memory(recipe(self.value), in_c_order=recipe.primitive is ravel)
-            twin.twin_of(memory)
-            return Handle(twin)
+            other.twin_of(memory)
+        if not is_view:
+            return Handle(other) if is_view is None or isinstance(other.value, Tracer) else None
         is_lazy = bool(memory.pieces)
         result = recipe(self.places() if is_lazy else self.value)
         picks = name == "einsum" or (name == "gather" and ... not in recipe.options["pattern"])
@@ -144,9 +152,9 @@ class Handle(Tracer):
         memory, base = self.memory, self
         while base.recipe and base.recipe.primitive.name in ("reshape", "expand_dims", "squeeze"):
             base = base.recipe.base
-        if not memory.in_c_order:
+        if not (memory.in_c_order or memory.steps):
             return None
-        if not base.is_view:
+        if not (base.is_view or memory.steps):
             return True
         return (
             np.may_share_memory(recipe(self.places()), self.places()) if memory.has_sizes else None
@@ -166,6 +174,9 @@ class Handle(Tracer):
         if order == "F":
             return self.T.in_order("C").T
         return self.ravel().reshape(self.shape) if self.memory.has_sizes else self.copy()
+
+    def item(self, *index: Any) -> Array:
+        return as_number(super().item(*index))
 
     def _is_in_order(self) -> bool:
         return self.memory.in_c_order and self.keeps_order
@@ -197,7 +208,42 @@ class Handle(Tracer):
         return repr(self.value)
 
 
-_UNLABELLED = frozenset({Handle, np.ndarray, float, int, np.float64})
+class Number(Handle):
+    """What ``float``, ``item`` and ``math`` give. It takes the dtype of the floats that it meets."""
+
+    is_weak = True
+
+    def unlabelled(self) -> Handle:
+        return Handle(self.memory)
+
+
+def as_number(x: Any) -> Any:
+    """A result with no axes as a Python number."""
+    if not isinstance(x, Handle):
+        return x.item() if isinstance(x, np.generic) else x
+    value = x.value.astype(float) if is_float(x.dtype) else x.value
+    return Number(Memory(value, in_c_order=True))
+
+
+def are_numbers(things: Sequence[Any]) -> bool:
+    return {Number, float, int, bool}.issuperset(map(type, things))
+
+
+def _promoted(primitive: Primitive, operands: Sequence[Array]) -> list[Array]:
+    """The operands, with each `Number` in the float dtype that NumPy would give it."""
+    samples = [x.dtype.type(1).item() if type(x) is Number else x for x in operands]
+    if primitive is where:
+        dtypes = [np.dtype(bool), *[result_dtype(where.value, *samples)] * 2]
+    elif isinstance(ufunc := primitive.value, np.ufunc):
+        kinds = [type(x) if type(x) in (int, float) else dtype_of(x) for x in samples]
+        dtypes = list(ufunc.resolve_dtypes((*kinds, None))[:-1])
+    else:
+        return list(operands)
+    pairs = zip(operands, dtypes, strict=True)
+    return [x.astype(d, copy=False) if type(x) is Number and is_float(d) else x for x, d in pairs]
+
+
+_UNLABELLED = frozenset({Handle, Number, np.ndarray, float, int, np.float64})
 
 
 def _operator(ufunc: np.ufunc, name: str, is_reflected: bool) -> Callable[[Handle, Any], Array]:
@@ -205,6 +251,8 @@ def _operator(ufunc: np.ufunc, name: str, is_reflected: bool) -> Callable[[Handl
     inherited = getattr(Tracer, name)
 
     def operate(self: Handle, other: Any) -> Array:
+        if name == "__pow__" and type(other) is int and other == 2 and self.dtype == bool:
+            return np.square(self)  # NumPy's short cut, which gives another dtype.
         if type(self) is not Handle or type(other) not in _UNLABELLED:
             return inherited(self, other)
         ours = IMPLEMENTATIONS[ufunc]
@@ -226,11 +274,26 @@ _OPERATORS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power,
     "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "lshift": np.left_shift, "rshift": np.right_shift,
 }  # fmt: skip
 for _name, _ufunc in _OPERATORS.items():
     setattr(Handle, f"__i{_name}__", _in_place(_ufunc))
     setattr(Handle, f"__{_name}__", _operator(_ufunc, f"__{_name}__", False))
     setattr(Handle, f"__r{_name}__", _operator(_ufunc, f"__r{_name}__", True))
+
+
+def _among_numbers(name: str) -> None:
+    """Python's arithmetic on Python's numbers gives one more."""
+    inherited = getattr(Handle, name)
+
+    def operate(*given: Any) -> Array:
+        return as_number(inherited(*given)) if are_numbers(given) else inherited(*given)
+
+    setattr(Number, name, operate)
+
+
+for _name in ("neg", "pos", "abs", "round", *(k + x for k in ("", "r", "i") for x in _OPERATORS)):
+    _among_numbers(f"__{_name}__")
 
 
 class Flat:
@@ -270,6 +333,27 @@ def exposed(x: Array, *, in_c_order: bool | None = None) -> Array:
     if in_c_order is None:
         in_c_order = _layout_of(x) is not False
     return Handle(Memory(x, in_c_order))
+
+
+def steps_of(x: Array) -> tuple[int, ...] | None:
+    """An argument's strides, in entries: none for C order, and None if they are not known."""
+    if isinstance(x, Handle):
+        memory = x.memory
+        if not (memory.in_c_order or memory.steps) or (x.is_view and not memory.has_sizes):
+            return None
+        x = x.places() if x.is_view or memory.steps else None
+    if not is_array(x) or x.flags.c_contiguous:
+        return ()
+    return tuple(stride // math.gcd(x.itemsize, *x.strides) for stride in x.strides)
+
+
+def laid_out(x: Tracer, steps: tuple[int, ...] | None) -> Handle:
+    """The handle for an argument with these strides, which decide whether a reshape is a view."""
+    memory = Memory(x, in_c_order=steps == ())
+    if steps and memory.has_sizes:
+        memory.steps = steps
+        memory.in_c_order = list(steps) == sorted(steps, key=abs, reverse=True)
+    return Handle(memory)
 
 
 def _own(x: Array) -> Array:

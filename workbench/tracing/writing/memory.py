@@ -12,6 +12,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of
@@ -38,6 +39,7 @@ class Memory:
     version = 0  # The number of writes.
     is_in_doubt = False  # Whether it may have been lost.
     _lost = ""  # Why the contents are no longer known, if they are not.
+    steps: tuple[int, ...] = ()  # The strides, in entries, of an argument that is not in C order.
     _numbers: Any = None
     # Once there are pieces: for each entry, the piece that holds it and its place in that piece.
     _holder: Any = None
@@ -60,6 +62,8 @@ class Memory:
         if self._numbers is None and self.has_sizes:
             size = math.prod(shape := shape_of(self.value))
             self._numbers = np.arange(size, dtype=np.int32 if size < 2**31 else None).reshape(shape)
+            if self.steps:
+                self._numbers = _laid_out(self._numbers, self.steps)
         elif self._numbers is None:
             self._numbers = entry_numbers(self.value)
         return self._numbers
@@ -135,6 +139,16 @@ class Memory:
         self.version += 1
         if self._twins:
             self._twins[0] = self._twins_seen = self._twins_seen + 1
+
+
+def _laid_out(x: np.ndarray, steps: tuple[int, ...]) -> np.ndarray:
+    """A copy with these strides, of which NumPy takes views just where it would of the original."""
+    spans = [(n - 1) * step for n, step in zip(x.shape, steps, strict=True)]
+    room = np.empty(1 + sum(map(abs, spans)), x.dtype)
+    start = -sum(span for span in spans if span < 0)
+    copy = as_strided(room[start:], x.shape, [step * x.itemsize for step in steps])
+    copy[...] = x
+    return copy
 
 
 def _take(piece: Array, places: Array) -> Array:
