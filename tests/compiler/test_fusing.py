@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 import workbench as wb
+from tests.support.cases import further
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import like
 
@@ -248,3 +249,38 @@ def test_a_long_chain_and_many_arrays_are_cut_into_kernels():
 
     xs = list(np.arange(240.0).reshape(80, 3))
     np.testing.assert_array_equal(fused(chain)(xs), chain(xs))
+
+
+TURNED = [
+    lambda x: (x * 2 + x[0], x.sum(), x > 0),
+    lambda x: (x.sum(0), x * x, x.max(0), x.sum()),
+    lambda x: (x - x.mean(-1, keepdims=True), x.max(-1), (x * x).sum(0)),
+    lambda x: (x.sum(0), x[:, 0] * 2, x + x.copy()),
+    lambda x: (wb.grad(lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0).sum(0) ** 2))(x),),
+]
+
+
+@pytest.mark.parametrize(
+    "shape", [(1100, 301), *further([33, 2], [70, 70], [40, 3, 50], [99999, 5])]
+)
+@pytest.mark.parametrize("f", TURNED)
+@np.errstate(invalid="ignore")
+def test_a_transposed_array_is_read_down_its_columns(f, shape, rng):
+    x = rng.integers(-9, 9, shape[::-1]).astype(float).T
+    for ours, numpys in zip(fused(f)(x), f(x), strict=True):
+        np.testing.assert_allclose(ours, numpys, rtol=1e-12, atol=1e-12, strict=True)
+    assert fused(lambda x: x + 1)(x).flags.f_contiguous
+
+
+def test_sorts_and_stencils_make_no_lists_of_places(rng):
+    def heat(u):
+        u = u.copy()
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+        u[1:, :-1] = u[:-1, 1:] ** 2
+        return np.sort(u)
+
+    u = rng.normal(size=(9, 8))
+    concrete = wb.function(heat).get_concrete_function(u)
+    assert all(len(x.inputs) == 1 for x in concrete.graph.nodes if x.op.startswith("gather"))
+    np.testing.assert_array_equal(concrete(u), heat(u))
+    assert wb.check_gradient(heat, u).verdict == "right"

@@ -58,6 +58,17 @@ for z in (x.astype("float16"), x.astype("float32")):
     in_a_new_process(script, tmp_path)
 
 
+def test_a_processor_with_just_avx2_gets_the_same_numbers(rng, monkeypatch):
+    if not {"+avx2", "+fma"} <= set(machine.processor()[1].split(",")):
+        pytest.skip("This processor cannot run AVX2.")
+    monkeypatch.setattr(machine, "processor", lambda: ("haswell", "+avx2,+fma"))
+    monkeypatch.setattr(machine, "function_of", machine.function_of.__wrapped__)
+    assert machine.register_bytes() == 32
+    x = rng.random((37, 101), "float32")
+    for z in (x, x[:, :5].copy(), x[:, ::2]):
+        np.testing.assert_allclose(wb.softmax(z, backend="fused"), wb.softmax(z), 1e-6)
+
+
 def test_a_small_call_loads_no_compiler_and_a_second_process_compiles_nothing(tmp_path):
     script = """
 wb.function(lambda x: wb.softmax(x) + 1)(np.ones((30, 30)))

@@ -35,6 +35,7 @@ def assert_same(f, *args, transform=wb.function):
         lambda d: (d.x.values[d["label"].to_numpy()], d.iloc[:, 2], d.iloc[1, 0], d.id.cumsum()),
         lambda d: (d[["m", "k"]].to_numpy(), d[1:].label, d.copy().f, d[["m", "k"]].all()),
         lambda d: (d[["f", "x"]] <= 0.1, (d * 2).id, (d * 2).f, d.cumsum().id, d.round(1).f),
+        lambda d: (d.iloc[..., 2], d[[True, False, True]].id, d.f.squeeze().transpose().std()),
         lambda d: (d.id // 0, d.id % 0, d.label // [1, 0, 0], d.id // 2, d.label // d.id),
         lambda d: (d[["f", "id"]].take([2, 0]), (d[["f", "id"]] - d[["f", "id"]].mean()).id),
     ],
@@ -49,7 +50,7 @@ def test_what_a_frames_trace_cannot_hold_raises_and_only_where_it_is_used():
     assert parity(FRAME.astype({"id": float})).dtype == float
     with pytest.raises(ValueError, match=r"argument of its own.*test_like_numpy"):
         parity(large)
-    assert_same(lambda d: (d.f * 2, d.copy().x), large)
+    assert_same(lambda d: (d.f * 2, d.copy().x, (d / 2).id), large)
     with pytest.raises(ValueError, match=r"divided by zero.*astype"):
         wb.function(lambda d: d.id // d.label)(FRAME)
     with pytest.raises(TypeError, match="labels are not known"):
@@ -130,6 +131,7 @@ def test_pythons_numbers_widen_no_array(transform):
         return (
             *(x / total, x / math.sqrt(x.var()), x * (1 / max(-total, 1e-3) ** 2)),
             *(np.where(x > 2, x, total), np.clip(x, 0, total), x * x.astype(float).max().item()),
+            wb.function(np.multiply)(x, total),
             *(x * np.sqrt(total), x * np.array(total), x * math.fsum(x[0]), x.astype(int) * total),
         )
 

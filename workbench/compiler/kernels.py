@@ -54,8 +54,9 @@ class Kernel:
         strides = [[math.prod(x.shape[k + 1 :]) for k in range(len(x.shape))] for x in self.inputs]
         return (_for_cpu if device == "cpu" else cuda.Printer)(self._form(strides)).text
 
-    def _form(self, strides: Sequence[Sequence[int]]) -> Form:
-        return staged(*self._loops, self._ends, dict(zip(self.inputs, strides, strict=True)))
+    def _form(self, strides: Sequence[Sequence[int]], may_turn: bool = False) -> Form:
+        given = dict(zip(self.inputs, strides, strict=True))
+        return staged(*self._loops, self._ends, given, may_turn)
 
     def launcher(self, arrays: Sequence[Array], device: Array | None) -> Callable[..., Any]:
         """A function of arrays with these strides. It gives the results, or None if it saw a watched NaN."""
@@ -65,17 +66,21 @@ class Kernel:
             return lambda *given: self.launcher(copies := [x.copy() for x in given], device)(
                 *copies
             )
-        form = self._form([[stride // size for stride in strides] for strides, size in pairs])
+        steps = [[stride // size for stride in strides] for strides, size in pairs]
+        form = self._form(steps, may_turn=device is None)
         return self._on_cpu(form) if device is None else self._on_gpu(form, device)
 
-    def _kinds(self, pieces: int) -> list[tuple[Any, np.dtype]]:
-        in_pieces = [x.op == "down" and pieces > 1 for x in self._results]
-        pairs = zip(self._results, in_pieces, strict=True)
-        return [((pieces, x.size) if has_pieces else x.shape, x.dtype) for x, has_pieces in pairs]
+    def _kinds(self, form: Form, pieces: int) -> list[tuple[Any, np.dtype, Any]]:
+        """Each result's shape, dtype and order. A total down the rows has a part for each piece."""
+        in_parts = {x.detail[1] for x in form.steps("down") if pieces > 1}
+        return [
+            ((pieces, x.size), x.dtype, "C") if k in in_parts else (x.shape, x.dtype, form.order)
+            for k, x in enumerate(self._results, len(self.inputs))
+        ]
 
     def _joined(self, results: list[Array]) -> list[Array]:
         for k, step in enumerate(self._results):
-            if step.op == "down":
+            if results[k].size > step.size:
                 # Along the last axis, NumPy adds up pairwise.
                 wide = np.float64 if step.dtype.kind == "f" else step.dtype
                 parts = np.ascontiguousarray(results[k].T, wide, like=results[k])
@@ -95,10 +100,10 @@ class Kernel:
         wanted = 1 << (rows * form.width // ELEMENTS_PER_PIECE).bit_length()
         pieces = max(1, min(wanted, MOST_PIECES, tiles))
         starts = [rows * k // pieces // step * step for k in range(pieces)]
-        kinds, bounds = self._kinds(pieces), list(itertools.pairwise([*starts, rows]))
+        kinds, bounds = self._kinds(form, pieces), list(itertools.pairwise([*starts, rows]))
 
         def alone(*arrays: Array) -> list[Array] | None:
-            results = [empty(shape, dtype) for shape, dtype in kinds]
+            results = [empty(*kind) for kind in kinds]
             return (
                 None
                 if function(0, rows, 0, *numbers, empty(room, "u1"), *arrays, *results)
@@ -106,7 +111,7 @@ class Kernel:
             )
 
         def in_pieces(*arrays: Array) -> list[Array] | None:
-            results, nans = [empty(shape, dtype) for shape, dtype in kinds], []
+            results, nans = [empty(*kind) for kind in kinds], []
             run_in_threads(
                 lambda k: nans.append(
                     function(*bounds[k], k, *numbers, empty(room, "u1"), *arrays, *results)
@@ -120,11 +125,11 @@ class Kernel:
     def _on_gpu(self, form: Form, device: Array) -> Callable[..., Any]:
         printed, watches = cuda.Printer(form), bool(form.steps("watch"))
         pieces = printed.blocks * printed.threads[1]
-        kinds, text = self._kinds(pieces), re.sub(" *// .*", "", printed.text)
+        kinds, text = self._kinds(form, pieces), re.sub(" *// .*", "", printed.text)
 
         def launched(*arrays: Array) -> list[Array] | None:
             like = arrays[0] if arrays else device
-            results = [np.empty(shape, dtype, like=like) for shape, dtype in kinds]
+            results = [np.empty(shape, dtype, like=like) for shape, dtype, _ in kinds]
             nans = [np.zeros((), np.int32, like=like)] if watches else []
             arguments = [form.rows, *form.numbers, *arrays, *results, *nans]
             launch(text, "kernel", printed.blocks, printed.threads, arguments)

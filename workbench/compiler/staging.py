@@ -15,7 +15,7 @@ The gradient of a row's sum is a broadcast along the row, so derivatives have th
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Form:
     numbers: list[float]  # They are arguments, so that one text serves a whole sweep over them.
     once: list[Value]
     stages: list[Stage]
+    order: Literal["C", "F"]  # Of the arrays that it stores.
+    is_narrow: bool  # Whether a CPU's lanes each take a row, and do not run along one.
 
     def steps(self, *ops: str) -> list[Value]:
         every = self.once + [x for stage in self.stages for x in stage.per_row + stage.per_entry]
@@ -74,13 +76,26 @@ def staged(
     split: int | None,
     ends: list[Value],
     strides: dict[Value, Sequence[int]],
+    may_turn: bool = False,
 ) -> Form:
-    """``strides`` has the kernel's inputs in order, each with its strides in entries."""
+    """``strides`` has the kernel's inputs in order, each with its strides in entries.
+
+    If it may turn, a kernel that reads transposed arrays goes down their columns, and stores so too.
+    """
     positions = {source: k for k, source in enumerate(strides)}
     loops = {}
     for load in (x for x in ordered(ends) if x.op == "load"):
         along = dict(zip(load.detail[1], strides[load.detail[0]], strict=True))
         loops[load.detail] = [(n, along.get(axis, 0)) for axis, n in enumerate(shape)]
+    firsts = {x[0][1] for x in loops.values() if len(x) > 1 and all(s for _, s in x)}
+    is_turned = may_turn and firsts == {1} and shape[0] > NARROW_UP_TO
+    is_table = split == 1 and len(shape) == 2
+    is_reversed = is_turned and (split is None or (is_table and _needs_no_rows(ends, shape)))
+    if is_reversed:
+        shape, loops = shape[::-1], {key: x[::-1] for key, x in loops.items()}
+        ends = list(map(_along_row, ends))
+    # Otherwise the rows stay rows, and the lanes run down them.
+    runs_down = is_turned and is_table and not is_reversed
     if split is None:
         # Rows are as long as they can be. One row alone is taken as a column, for threads to share.
         even = (
@@ -111,9 +126,9 @@ def staged(
             dtypes.append(step.dtype)
         if step.op == "store":
             n = width if step.size > rows else 1
-            return replace(
-                step, shape=(rows, n), detail=Place(len(dtypes) - 1, ((rows, n),), ((n, 1),))
-            )
+            down, along = (1, rows) if runs_down else (n, 1)
+            place = Place(len(dtypes) - 1, ((rows, down),), ((n, along),))
+            return replace(step, shape=(rows, n), detail=place)
         if step.op == "down":
             (x,), (op, space) = step.operands, step.detail
             # A sum of everything is the sum of the rows' sums.
@@ -124,9 +139,23 @@ def staged(
             )
         return replace(step, shape=np.broadcast_shapes((1, 1), *(x.shape for x in step.operands)))
 
-    return Form(
-        rows, width, dtypes, numbers, *_stages(rewritten(ends, placed), width <= LONGEST_KEPT)
-    )
+    once, stages = _stages(rewritten(ends, placed), width <= LONGEST_KEPT)
+    order: Literal["C", "F"] = "F" if runs_down or is_reversed else "C"
+    is_narrow = runs_down or width <= NARROW_UP_TO
+    return Form(rows, width, dtypes, numbers, once, stages, order, is_narrow)
+
+
+def _needs_no_rows(ends: list[Value], shape: tuple[int, ...]) -> bool:
+    """Whether no result, and no total on the way, has an entry for each row."""
+    spaces = (x.detail[1] if x.op == "down" else squeezed(x.shape) for x in ends)
+    return set(spaces) == {shape} and not any(x.op in REDUCTIONS for x in ordered(ends))
+
+
+def _along_row(end: Value) -> Value:
+    """A column's total, once the columns have become rows. All ends are made anew, to keep their order."""
+    if end.op == "down" and end.size > 1:
+        return replace(end, op="store", operands=(replace(end, op=end.detail[0]),))
+    return replace(end)
 
 
 def _joined(loops: Sequence[tuple[int, int]]) -> Walk:

@@ -20,7 +20,7 @@ from workbench.functions.specs import TensorSpec
 from workbench.functions.variables import Variable
 from workbench.tracing.operands import as_operand
 from workbench.tracing.tracer import Tracer
-from workbench.tracing.writing.handles import steps_of
+from workbench.tracing.writing.handles import Number, as_number, steps_of
 from workbench.tracing.writing.labels import kinds_of, with_labels
 
 ATOMS = (float, int, bool, str, type(None))
@@ -116,6 +116,8 @@ class Call:
             self.parts[f"the labels of {path}"] = Frozen(
                 type(leaf), tuple(map(_key_of, axes)), "others"
             )
+        if isinstance(leaf, Number):
+            self.parts[f"the type of {path}"] = "a Python number"
         if kinds := kinds_of(leaf):
             self.parts[f"the dtypes of {path}"] = ", ".join(map(str, kinds))
         self.specs.append(spec)
@@ -139,6 +141,8 @@ class Call:
                 return Variable._standing_for(next(remaining))
             if not _is_input(leaf):
                 return leaf
+            if isinstance(leaf, Number):
+                return as_number(next(remaining))
             return with_labels(next(remaining), labels_of(leaf), kinds_of(leaf))
 
         signature = self.bound.signature

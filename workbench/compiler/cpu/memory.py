@@ -20,7 +20,7 @@ class Memory:
 
     def __init__(self, code: Code, form: Form, lanes: int) -> None:
         self.code, self.form, self.lanes = code, form, lanes
-        self.is_narrow = form.width <= NARROW_UP_TO
+        self.is_narrow = form.is_narrow
         self.row_step, self.column_step = (lanes, 1) if self.is_narrow else (1, lanes)
         # ``turn`` is the column before the last vector of a row has been moved back to fit.
         self.row = self.column = self.turn = self.zero = code.constant(0, INDEX)

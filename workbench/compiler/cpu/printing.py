@@ -19,7 +19,7 @@ from workbench.compiler.cpu import mathematics
 from workbench.compiler.cpu.memory import Memory
 from workbench.compiler.cpu.totals import COMBINE, RUN, Total
 from workbench.compiler.cpu.vectors import BOOL, INDEX, Code, Vector, call, where
-from workbench.compiler.staging import NARROW_UP_TO, Form, Stage
+from workbench.compiler.staging import Form, Stage
 from workbench.compiler.values import FUNCTIONS, REDUCTIONS, Value
 
 LARGE = 1 << 16  # Entries from which more code, for more speed, is worth the time to compile it.
@@ -45,9 +45,7 @@ def _lanes_for(form: Form, register_bytes: int) -> int:
         # But a row's sum has to fold them all, which a short row does not repay.
         turns = 8 if form.steps(*REDUCTIONS) or form.width % (counts[-1] * lanes) else 1
         lanes *= max(k for k in counts if 1 in (k, form.width) or form.width >= turns * k * lanes)
-    return min(
-        lanes, 1 << (form.rows if form.width <= NARROW_UP_TO else form.width).bit_length() - 1
-    )
+    return min(lanes, 1 << (form.rows if form.is_narrow else form.width).bit_length() - 1)
 
 
 class Printer:

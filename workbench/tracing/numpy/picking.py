@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
-from workbench.tracing.core import Primitive
+from workbench.tracing.core import Primitive, pull
 from workbench.tracing.inference import like
 from workbench.tracing.numpy.axes import length, picked, with_axis
 from workbench.tracing.operands import Like, as_operand, constant, implements
 from workbench.tracing.primitives.indexing import argsort, gather_along
-from workbench.tracing.primitives.shapes import batch_along, broadcast_like
+from workbench.tracing.primitives.shapes import batch_along, broadcast_like, routed
 from workbench.tracing.source.calling import call
 from workbench.tracing.tracer import known
 
@@ -64,9 +64,25 @@ def _argsort(a: Like, axis: int | None = -1, kind: Any = None, *, stable: Any = 
     return argsort(a.ravel() if axis is None else a, axis=axis or 0)
 
 
+def _picked_in_order(x: Array, axis: int) -> Array:
+    return gather_along(x, argsort(x, axis=axis), axis=axis)
+
+
+def _sort_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
+    return pull(gather_along.rules, [0], g, out, x, argsort(x, axis=axis), axis=axis)[0]
+
+
+# The values alone are found many times as fast as their places, which only a gradient needs.
+sort = Primitive(
+    "sort", np.sort, like(0), [_sort_rule], batch=batch_along, uses=routed, formula=_picked_in_order
+)
+
+
 @implements(np.sort)
 def _sort(a: Like, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    return _take_along_axis(a, np.argsort(a, axis), axis)
+    a, axis = with_axis(a, axis)
+    # Only a stable sort has to keep 0.0 and −0.0 in their order.
+    return (_picked_in_order if stable or kind in ("stable", "mergesort") else sort)(a, axis=axis)
 
 
 # Sorting is one way to partition, and the one that ONNX has.

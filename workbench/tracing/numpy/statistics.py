@@ -23,7 +23,7 @@ def _cast(x: Array, dtype: Any) -> Array:
     return x if dtype is None else x.astype(dtype, copy=False)
 
 
-def _axis(a: Array, axis: Axis) -> Axis:
+def _axis(a: Array, axis: Axis) -> Any:
     """NumPy's simplest reductions let a number pass for a vector."""
     return None if a.shape == () and axis in (0, -1) else axis
 

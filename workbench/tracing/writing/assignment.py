@@ -1,5 +1,6 @@
 """The ways to write into an array: ``x[i] = y``, ``out=``, ``np.add.at`` and their kin."""
 
+import math
 import operator
 from typing import Any
 
@@ -12,6 +13,7 @@ from workbench.tracing.operands import Like, Operand, as_operand, constant, hold
 from workbench.tracing.primitives.indexing import (
     ARRAY,
     gather,
+    gather_view,
     is_mask,
     joined_index,
     scatter,
@@ -79,11 +81,50 @@ def _is_everything(pattern: tuple[Any, ...]) -> bool:
     return all(part is ... or part == slice(None) for part in pattern)
 
 
+def _part_taken(x: Any) -> tuple[Handle, Any] | None:
+    """For a view that an index gave: its base, and that index."""
+    recipe = x.recipe if isinstance(x, Handle) else None
+    is_part = recipe and recipe.primitive is gather_view
+    return (recipe.base, recipe.options["pattern"]) if recipe and is_part else None
+
+
+def _large_block(x: Handle, pattern: tuple[Any, ...]) -> list[range] | None:
+    """The ranges of a write to most of an array, as in a stencil. It may cost the whole array."""
+    if x.memory.pieces or not x.memory.has_sizes:
+        return None
+    if (part := _part_taken(x)) and _is_everything(pattern) and len(pattern) <= x.ndim:
+        x, pattern = part
+    if x.is_view or len(pattern) > x.ndim:
+        return None
+    if not all(isinstance(cut, slice) and cut.step in (None, 1) for cut in pattern):
+        return None
+    cuts: Any = (*pattern, *[slice(None)] * x.ndim)
+    block = [range(n)[cut] for n, cut in zip(x.shape, cuts, strict=False)]
+    return block if 2 * math.prod(map(len, block)) > x.size else None
+
+
+def _spliced(old: Array, new: Array, block: list[range], axis: int = 0) -> Array:
+    """``old`` with ``new`` in this block. Slices and joins copy far faster than lists of places."""
+    if axis == len(block):
+        return new
+    start, stop = block[axis].start, block[axis].stop
+    if stop - start == old.shape[axis]:
+        return _spliced(old, new, block, axis + 1)
+    cuts = slice(start), slice(start, stop), slice(stop, None)
+    before, inside, after = (old[(slice(None),) * axis + (cut,)] for cut in cuts)
+    parts = before, _spliced(inside, new, block, axis + 1), after
+    return concatenate(*(part for part in parts if part.size), axis=axis)
+
+
 @implements(operator.setitem)
 def assign(x: Any, index: Any, value: Any) -> None:
     """``x[index] = value``."""
     arrays, pattern = split_index(index)
     arrays, value = [current(a) for a in arrays], as_operand(value)
+    # The last step of ``x[a:b] += y`` changes nothing.
+    if (part := _part_taken(value)) and part[0] is x and part[1] == pattern:
+        _target(x)
+        return
     stored = _stored(value, x)
     x = _target(x, stored, *arrays)
     if not isinstance(x, Handle):
@@ -92,6 +133,10 @@ def assign(x: Any, index: Any, value: Any) -> None:
         stored, old = _fitted(stored, x.shape), x.memory.value
         same = stored.shape == x.shape and x.memory.has_sizes
         x.memory.replace(stored if same else broadcast_like(stored, old))
+    elif block := _large_block(x, pattern):
+        shape = tuple(map(len, block))
+        new = stored if stored.shape == shape else np.broadcast_to(_fitted(stored, shape), shape)
+        x.memory.replace(_spliced(x.memory.value, new, block))
     elif (
         pattern == (ARRAY,)
         and is_mask(mask := arrays[0])

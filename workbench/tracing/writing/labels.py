@@ -16,7 +16,7 @@ from workbench.arrays.pairing import labels_of
 from workbench.tracing.core import Primitive
 from workbench.tracing.inference import like
 from workbench.tracing.lines import current_line
-from workbench.tracing.operands import as_operand
+from workbench.tracing.operands import as_operand, holds
 from workbench.tracing.primitives.elementwise import same_entries
 from workbench.tracing.primitives.shapes import batch_entries
 from workbench.tracing.refusals import Untraceable
@@ -65,6 +65,8 @@ class Labelled(Handle):
         return iter(self.columns if self.ndim == 2 else self.values)
 
     def __getitem__(self, key: Any) -> Array:
+        if isinstance(key, list) and set(map(type, key)) == {bool}:
+            key = np.array(key)
         if isinstance(key, slice) or getattr(key, "dtype", None) == np.bool_:
             return self.iloc[key] if np.ndim(key) < 2 else self.values[key]
         last, rows = _known(self.axes[-1]), (slice(None),) * (self.ndim - 1)
@@ -80,6 +82,12 @@ class Labelled(Handle):
     def copy(self, *_: Any, **options: Any) -> Array:
         return with_labels(self.values.copy(), self.axes, self.kinds)
 
+    def transpose(self, *axes: Any) -> Array:
+        return self.T
+
+    def squeeze(self) -> Array:
+        return self.iloc[*(0 if n == 1 else slice(None) for n in self.shape)]
+
     def take(self, indices: Any, axis: int = 0) -> Array:
         return self.iloc[*(slice(None),) * axis, indices]
 
@@ -91,15 +99,18 @@ class _ByPosition:
         self._x = x
 
     def __getitem__(self, key: Any) -> Array:
-        x, axes = self._x, []
-        parts = np.index_exp[key] + (slice(None),) * (x.ndim - len(np.index_exp[key]))
+        x, parts = self._x, list(np.index_exp[key])
+        dots = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+        parts[dots : dots + 1] = []
+        parts[dots:dots] = [slice(None)] * (x.ndim - len(parts))
+        axes: list[Any] = []
         values, kinds = x.values, ()
         for labels, part in zip(x.axes, parts, strict=True):
-            values = values[*(slice(None),) * len(axes), part]
-            if isinstance(part, slice) or np.ndim(part):
-                axes.append(None if labels is None or isinstance(part, Tracer) else labels[part])
+            rank, values = values.ndim, values[*(slice(None),) * len(axes), part]
+            if values.ndim == rank:
+                axes.append(None if labels is None or holds(part) else labels[part])
         # A row has the dtype that all columns share.
-        if x.kinds and (np.ndim(parts[0]) or isinstance(parts[0], slice) or not axes):
+        if x.kinds and (len(axes) != 1 or isinstance(parts[1], int | np.integer)):
             kinds = tuple(np.ravel(np.array(x.kinds)[parts[1]]))
             values = _narrowed(values, np.result_type(*kinds or x.kinds))
         return with_labels(values.copy(), axes, kinds)
@@ -189,15 +200,21 @@ def _by_columns(f: Callable[..., Array], inputs: Sequence[Any], axes: list[Any])
     for k, kinds in enumerate(zip(*filter(None, every), strict=True)):
         groups.setdefault(kinds, []).append(k)
 
-    def part(x: Any, kinds: tuple[np.dtype, ...], group: list[int]) -> Any:
+    def part(x: Any, kinds: tuple[np.dtype, ...], group: list[int], narrows: bool) -> Any:
         if np.shape(x)[-1:] in ((), (1,)):
             return x
         if kinds and not isinstance(x, Tracer):
             return as_operand(x.iloc[:, group])
         columns = as_operand(x)[..., group]
-        return _narrowed(columns, kinds[group[0]]) if kinds else columns
+        return _narrowed(columns, kinds[group[0]]) if kinds and narrows else columns
 
-    parts = [f(*map(part, inputs, every, [group] * len(inputs))) for group in groups.values()]
+    def step(kinds: Any, group: list[int], narrows: bool = True) -> Array:
+        found = f(*(part(*pair, group, narrows) for pair in zip(inputs, every, strict=True)))
+        # Integers that only become floats again need no check that they are exact.
+        is_wide = narrows and found.dtype == np.float64 and kinds == (np.int64,)
+        return step(kinds, group, False) if is_wide else found
+
+    parts = list(map(step, groups, groups.values()))
     order = np.argsort(np.concatenate(list(groups.values())))
     found = [x.dtype for x, group in zip(parts, groups.values(), strict=True) for _ in group]
     return with_labels(np.concatenate(parts, -1)[:, order], axes, tuple(found[k] for k in order))
