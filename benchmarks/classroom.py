@@ -34,6 +34,7 @@ class Lesson(NamedTuple):
     work: float  # The server's processor time for one opened page.
     opening: float
     slowest: float
+    checked: float
     lost: int
     megabytes: float
 
@@ -70,23 +71,33 @@ async def lesson(address: str, route: str, kind: type[Visitor], count: int) -> L
         )
 
     (await kind().open(address, route)).leave()
+
+    async def all_checked() -> float:
+        await asyncio.gather(*(visitor.checked() for visitor in visitors))
+        return time.perf_counter() - began
+
     before, began = processor_time(), time.perf_counter()
     visitors = await asyncio.gather(*map(arrive, range(count)))
-    work, opening = (processor_time() - before) / count, time.perf_counter() - began
-    slowest, lost = [], 0
+    opening, work = await all_checked(), (processor_time() - before) / count
+    slowest, checked, lost = [], [], 0
     await asyncio.gather(*(visitor.move(slider, stops[-1]) for visitor in visitors))
     for turn in range(ROUNDS):
+        await all_checked()
         await asyncio.sleep(1)
+        began = time.perf_counter()
         moves = [
             x.move(slider, stops[(k + 7 * turn) % (len(stops) - 1)]) for k, x in enumerate(visitors)
         ]
         answers = await asyncio.gather(*moves, return_exceptions=True)
         slowest.append(max(times := [x for x in answers if isinstance(x, float)]))
         lost += count - len(times)
+        checked.append(await all_checked())
     megabytes = sum(server.memory_info().rss for server in servers()) / 1e6
     for visitor in visitors:
         visitor.leave()
-    return Lesson(work, opening, statistics.median(slowest), lost, megabytes)
+    return Lesson(
+        work, opening, statistics.median(slowest), statistics.median(checked), lost, megabytes
+    )
 
 
 async def beside_a_sweep(address: str) -> None:
@@ -118,6 +129,7 @@ def main() -> None:
             "Processor time for a page",
             "Until all have a result",
             "Slowest answer",
+            "With its check",
             "Lost",
             "Memory",
         )
@@ -127,7 +139,7 @@ def main() -> None:
             for folder, kind, count in [(None, Visitor, 100), (released, ReleasedVisitor, 30)]:
                 with warm_server(folder) as address:
                     lessons.append(asyncio.run(lesson(address, route, kind, count)))
-            forms = "{:.3f} s", "{:.1f} s", "{:.2f} s", "{}", "{:,.0f} MB"
+            forms = "{:.3f} s", "{:.1f} s", "{:.2f} s", "{:.2f} s", "{}", "{:,.0f} MB"
             cells = (
                 " / ".join(map(x.format, pair)) for x, *pair in zip(forms, *lessons, strict=True)
             )

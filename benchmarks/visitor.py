@@ -45,6 +45,11 @@ class Visitor:
         await self._wait_for("Gradient check: ")
         return self
 
+    async def checked(self) -> None:
+        """A gradient check may follow its result."""
+        if "Gradient check: running" in self._last:
+            await self._wait_for("Gradient check: right")
+
     async def move(self, slider: str, stop: int) -> float:
         """Seconds until the result has come, which always changes the printed code."""
         began = time.perf_counter()
@@ -87,6 +92,7 @@ class Visitor:
         async with asyncio.timeout(PATIENCE):
             while (frame := await self._socket.read_message()) is not None:
                 if isinstance(frame, str) and words in frame:
+                    self._last = frame
                     return frame
         raise ConnectionError("The server closed the connection.")
 

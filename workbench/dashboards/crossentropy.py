@@ -133,7 +133,7 @@ class CrossEntropy(Dashboard):
             ],
             table=partial(pd.DataFrame, columns),
             notice=_notice(float(value), scaled, smoothed, gradient, v),
-            check=wb.check_gradient(loss, z),
+            check=cache(partial(wb.check_gradient, loss, z)),
             checked="The gradient in the logits",
             ran=ran,
             footnote=(
@@ -188,7 +188,7 @@ class Row(Plots):
         charts.fill(self._cells, i=i, j=j, value=hessian.ravel())
         largest = float(np.clip(np.abs(np.nan_to_num(hessian)).max(), 1e-37, 1e37))
         self._colours.update(low=-largest, high=largest)
-        self._surface.draw(surface, ("z₀", "z₁"))
+        self._unsent = [self._surface.draw(surface, ("z₀", "z₁"))]
         charts.fill(self._here, x=z[0], y=z[1])
         self._lost.draw(_errors(dtype), dtype)
 

@@ -1,7 +1,7 @@
 """/box-cox: sweep λ over a skewed column, and watch the distribution and the likelihood answer."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -202,7 +202,9 @@ class BoxCox(Dashboard):
             table=table,
             table_label="Transformed table as CSV",
             notice=words.notice(v, column, shape),
-            check=wb.check_gradient(transform, precision.place(typical, v), float(v.lambda1)),
+            check=cache(
+                partial(wb.check_gradient, transform, precision.place(typical, v), v.lambda1)
+            ),
             checked="The gradient in x and λ₁",
             ran=ran,
             footnote=words.footnote(v),

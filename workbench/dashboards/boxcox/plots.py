@@ -35,7 +35,9 @@ class Transformed(Plots):
             x_range=charts.fixed(LAMBDAS[0], LAMBDAS[-1]),
             y_range=charts.fixed(),
         )
-        self._interval = BoxAnnotation(fill_color=GREEN, fill_alpha=0.3, line_color=GREEN)
+        self._interval = BoxAnnotation(
+            left=0, right=0, fill_color=GREEN, fill_alpha=0.3, line_color=GREEN
+        )
         peak.add_layout(self._interval)
         peak.line("lambda1", "value", color=BLUE, width=3, source=self._likelihood)
         tangent = peak.line("lambda1", "value", color=ORANGE, width=2, source=self._tangent)

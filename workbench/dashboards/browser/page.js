@@ -64,7 +64,11 @@ class Page {
     const {screen, tasks} = this.line, isSettled = tasks.length == 0
     for (const part of this.root.querySelectorAll("[data-part]")) {
       const name = part.dataset.part
-      if (name in changes || (isSettled && ["controls", "form"].includes(name))) {
+      // A check is mostly done in a moment, and the badge should not blink at each move of a slider.
+      if (name == "verdict" && changes.verdict?.includes("verdict running") && part.firstChild) {
+        clearTimeout(this.checking)
+        this.checking = setTimeout(() => (part.innerHTML = screen.verdict ?? ""), 300)
+      } else if (name in changes || (isSettled && ["controls", "form"].includes(name))) {
         morph(part, Object.assign(document.createElement("template"), {innerHTML: screen[name] ?? ""}).content, isSettled)
       }
     }

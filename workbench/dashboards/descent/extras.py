@@ -121,8 +121,6 @@ class Slices(Plots):
         self.view = [surface.plot for surface in self._surfaces]
 
     def draw(self, cuts: Sequence[Any]) -> None:
-        for surface, cut, kind in zip(
-            self._surfaces, cuts, ("component", "direction"), strict=True
-        ):
-            surface.draw(cut, (f"first {kind}", f"second {kind}"))
+        planes = zip(self._surfaces, cuts, ("component", "direction"), strict=True)
+        self._unsent = [x.draw(cut, (f"first {kind}", f"second {kind}")) for x, cut, kind in planes]
         charts.fill(self._path, x=cuts[0].path[:, 0], y=cuts[0].path[:, 1])

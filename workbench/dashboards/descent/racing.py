@@ -149,7 +149,7 @@ class Race(Plots):
         rate: float,
         momentum: float,
     ) -> None:
-        self._surface.draw(land.surface, land.problem.labels)
+        self._unsent = [self._surface.draw(land.surface, land.problem.labels)]
         for name, (x, y) in {
             "start": runs[0].points[0],
             "minimum": np.empty((2, 0)) if land.minimum is None else land.minimum,

@@ -58,6 +58,13 @@ def in_turn() -> Iterator[None]:
         done.set()
 
 
+def give_way() -> None:
+    """Wait until nobody wants a turn, or for some seconds. What can come later calls this first."""
+    deadline = time.monotonic() + 5
+    while _QUEUE.locked() and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
 def explain(error: BaseException) -> str:
     """The sentence for the page. A fault of the workbench's own is logged too."""
     places = [(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)]

@@ -13,12 +13,12 @@ import threading
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 from workbench.arrays.arguments import check_choice
 from workbench.dashboards.parts import hosts, text
-from workbench.dashboards.parts.background import THREADS, Lane, explain, in_turn
+from workbench.dashboards.parts.background import Lane, explain, give_way, in_turn
 from workbench.dashboards.parts.downloads import as_html
 from workbench.dashboards.parts.fields import Source, Tabs
 from workbench.dashboards.parts.memory import remember
@@ -95,7 +95,7 @@ class Dashboard:
         self._remarks: list[str] = []  # On the last action.
         self._refused: dict[str, str] = {}  # The text that it could not use.
         self._changing, self._computing = threading.RLock(), threading.Lock()
-        self._actions, self._work = Lane(), Lane()
+        self._actions, self._work, self._extras = Lane(), Lane(), Lane()
         self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
         self._is_served = hosts.is_served()
         self._set({**self._with_f, **settings} if "f" in settings else settings)
@@ -239,7 +239,8 @@ class Dashboard:
     def _result_for(self, v: Values) -> Result:
         if self._is_served and OWN not in self._link(v).values() and not self._kept(v):
             return self._for_everyone(v)
-        return result_of(lambda: self.compute(copy.copy(v)))
+        result = result_of(lambda: self.compute(copy.copy(v)))
+        return result if self._is_served else result.with_check()
 
     @classmethod
     def _for_everyone(cls, v: Values) -> Result:
@@ -261,15 +262,27 @@ class Dashboard:
                 except (Exception, SystemExit) as error:
                     self._outcome = Outcome(v, explain(error), self._outcome.result)
                 self._publish()
-            if (outcome := self._outcome).result and outcome.result.later and not outcome.problem:
-                THREADS.submit(self._complete, outcome, outcome.result.later)
-            return outcome
+            outcome = self._outcome
+        if (result := outcome.result) and (result.later or callable(result.check)):
+            self._extras.submit(partial(self._complete, outcome))
+        return outcome
 
-    def _complete(self, outcome: Outcome, later: Any) -> None:
-        result = later()
+    def _complete(self, outcome: Outcome, *, waits: bool = True) -> None:
+        """Add what no control waits for, unless the page has moved on."""
+        if waits:
+            give_way()
+        if self._outcome is not outcome or outcome.problem or not (result := outcome.result):
+            return
+        try:
+            with in_turn():
+                completed = outcome._replace(
+                    result=result.later() if result.later else result.with_check()
+                )
+        except Exception as error:
+            completed = outcome._replace(problem=explain(error))
         with self._computing:
             if self._outcome is outcome:
-                self._outcome = outcome._replace(result=result)
+                self._outcome = completed
                 self._publish()
 
     def _publish(self) -> None:
@@ -316,7 +329,8 @@ class Dashboard:
 
     def _file(self, name: str, step: int | None = None) -> bytes:
         """A download, for the present values. ``step`` is where the browser's player stands."""
-        _, problem, result = self._catch_up()
+        self._complete(self._catch_up(), waits=False)
+        _, problem, result = self._outcome
         makers = {}
         if result and not (problem or self._refused):
             makers = {n: make for n, (_, make) in result.tables(self._route).items()} | {

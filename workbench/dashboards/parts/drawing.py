@@ -10,7 +10,7 @@ import json
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import bokeh
 import numpy as np
@@ -20,6 +20,7 @@ from bokeh.document import Document
 from bokeh.models import GlyphRenderer, Plot
 
 DECORATION = "decoration"  # The name of what holds strokes of the pen, and no numbers.
+Series: TypeAlias = tuple[str, str, dict[str, Any]]  # A plot's title, a name and columns.
 _BUILDING = threading.Lock()
 
 
@@ -28,7 +29,7 @@ class Drawing:
     empty: str  # The plots, as Bokeh's JSON.
     layout: str = ""  # A class in page.css.
     changes: dict[str, str] = field(default_factory=dict)  # By "model.attribute".
-    series: Sequence[tuple[str, str, dict[str, Any]]] = ()  # A title, a name and columns.
+    series: Sequence[Series] = ()
 
     @classmethod
     def of_figures(cls, figures: Sequence[Any], layout: str = "") -> "Drawing":
@@ -57,6 +58,7 @@ class Plots:
     view: Any
     draw: Any
     _layout: ClassVar[str] = ""
+    _unsent: Sequence[Series] = ()  # Numbers behind the plots, which only a download needs.
     _easel: ClassVar["_Easel"]
 
     @classmethod
@@ -88,14 +90,14 @@ class _Easel:
     def draw(self, *args: Any, **kwargs: Any) -> Drawing:
         with self._lock:
             try:
-                copy.copy(self._plots).draw(*args, **kwargs)
+                (plots := copy.copy(self._plots)).draw(*args, **kwargs)
                 encode = Serializer(references=self._known, deferred=False).encode
                 changes = {
                     f"{model.id}.{name}": json.dumps(encode(model.lookup(name).get_value(model)))
                     for model, name in self._changed
                     if model in self._known
                 }
-                series = list(_series(self._figures))
+                series = [*_series(self._figures), *plots._unsent]
                 return Drawing(self._empty, self._plots._layout, changes, series)
             finally:
                 for model, name in list(self._changed):
@@ -112,7 +114,7 @@ def _copied(value: Any) -> Any:
     return list(value) if isinstance(value, list) else copy.copy(value) if np.ndim(value) else value
 
 
-def _series(plots: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _series(plots: Sequence[Any]) -> Iterator[Series]:
     seen = set()
     for plot in plots:
         for renderer in plot.renderers:

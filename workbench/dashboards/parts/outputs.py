@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.downloads import as_csv
-from workbench.dashboards.parts.drawing import Drawing
+from workbench.dashboards.parts.drawing import Drawing, Series
 from workbench.dashboards.parts.results import Result
 
 MOST_ROWS = 200  # On the page. The download has them all.
@@ -45,7 +45,7 @@ Gcf.figs = _OwnFigures()  # type: ignore[assignment]
 @dataclass(frozen=True)
 class _Pictures:
     markup: str
-    series: list[tuple[str, str, dict[str, Any]]]
+    series: list[Series]
 
 
 def result_of(compute: Callable[[], Any]) -> Result:

@@ -1,13 +1,12 @@
 """What a page shows for one set of values. It is made once and never changed, so visitors may share it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.downloads import as_csv
 from workbench.dashboards.parts.drawing import Drawing, numbers
@@ -16,7 +15,7 @@ from workbench.dashboards.parts.drawing import Drawing, numbers
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
     notice: str = ""  # What to see in this result.
-    check: Report | None = None
+    check: Any = None  # A report, or a function that makes it once the rest has been sent.
     checked: str = ""  # What the check was of. If that is not said, neither is its diagnosis.
     ran: str = ""  # Which code ran, and for how long.
     body: Sequence[Any] = ()  # Markup and drawings.
@@ -28,6 +27,9 @@ class Result:
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)  # The body has buttons.
     labels: Mapping[str, str] = field(default_factory=dict)  # For controls whose label it decides.
     later: Callable[[], "Result"] | None = None  # The same with a part that no control waits for.
+
+    def with_check(self) -> "Result":
+        return replace(self, check=self.check()) if callable(self.check) else self
 
     @cached_property
     def parts(self) -> dict[str, str]:
@@ -58,6 +60,8 @@ class Result:
     def _verdict(self) -> str:
         if (report := self.check) is None:
             return ""
+        if callable(report):
+            return text.verdict_line("running", self.ran)
         how = f"is within about {report.max_error:.0e} of" if report.max_error else "equals its"
         agreed = f"{self.checked} {how} finite differences."
         detail = agreed if report.verdict == "right" else report.diagnosis
