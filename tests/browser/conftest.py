@@ -30,7 +30,7 @@ def browser(tmp_path_factory):
             ignore_https_errors=True,
             viewport={"width": 1280, "height": 720},
         )
-        context.set_default_timeout(int(__import__("os").environ.get("PT", 120_000)))
+        context.set_default_timeout(120_000)
         yield context
         context.close()
 

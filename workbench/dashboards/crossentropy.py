@@ -19,7 +19,6 @@ from workbench.ops.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
 from workbench.studies.rounding import cross_entropy_errors
 
-_errors = cache(cross_entropy_errors)
 REACH = 6  # How far the surface extends from the logits, in units of the temperature.
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
@@ -190,7 +189,7 @@ class Row(Plots):
         self._colours.update(low=-largest, high=largest)
         self._unsent = [self._surface.draw(surface, ("z₀", "z₁"))]
         charts.fill(self._here, x=z[0], y=z[1])
-        self._lost.draw(_errors(dtype), dtype)
+        self._lost.draw(cross_entropy_errors(dtype), dtype)
 
 
 def _check_row(logits: np.ndarray, labels: np.ndarray, v: Values) -> None:

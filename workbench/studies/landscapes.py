@@ -49,7 +49,7 @@ class Landscape:
         return float(np.log10(wide / close)) if min(wide, close) > 0 else np.inf
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 @np.errstate(all="ignore")
 def landscape(source: str | Problem | Formula) -> Landscape:
     if isinstance(source, Formula):

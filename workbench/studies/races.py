@@ -80,7 +80,7 @@ def build(code: str, setup: str = "", **names: Any) -> Any:
     return eval(code, names)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def race(
     land: Landscape,
     start: tuple,

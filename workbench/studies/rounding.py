@@ -26,7 +26,7 @@ def cross_entropy_errors(dtype: str) -> xr.Dataset:
     return _errors("lead", lead, formulas, lambda x: (1 + (-x).exp()).ln(), digits=400)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 @np.errstate(all="ignore")
 def box_cox_errors(x: float, dtype: str, lambda2: float = 0.0) -> xr.Dataset:
     """The relative error of the transform of ``x``, as ``lambda1`` nears 0."""

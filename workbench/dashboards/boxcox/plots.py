@@ -1,6 +1,5 @@
 """The nine plots of a column and its transform."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from workbench.dashboards.parts.drawing import DECORATION, Plots
 from workbench.dashboards.parts.settings import Values
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
 from workbench.studies.rounding import box_cox_errors
-
-_errors = lru_cache(256)(box_cox_errors)
 
 
 class Transformed(Plots):
@@ -99,6 +96,6 @@ class Transformed(Plots):
             charts.fill(self._bars[when], left=edges[:-1], right=edges[1:], density=shape.density)
             charts.fill(self._bells[when], x=shape.bell[0], density=shape.bell[1])
         charts.fill(self._curves, **curves)
-        self._lost.draw(_errors(float(column.typical[2]), v.dtype, v.lambda2), v.dtype)
+        self._lost.draw(box_cox_errors(float(column.typical[2]), v.dtype, v.lambda2), v.dtype)
         scores = {"before": column.shape.quantiles, "after": after.quantiles}
         charts.fill(self._quantiles, normal=column.shape.normal, **scores)

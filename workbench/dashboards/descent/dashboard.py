@@ -225,12 +225,12 @@ def _outline(constraint: str) -> np.ndarray:
     return outline(projection) if projection else np.empty((2, 0))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def _stability(land: Landscape) -> Any:
     return wb.stability_map(land.problem.loss, land.minimum)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _check(land: Landscape, start: tuple[float, ...]) -> Any:
     return wb.check_gradient(land.problem.loss, np.array(start))
 

@@ -21,7 +21,7 @@ def _slots(count: int) -> Callable[..., tuple[threading.Lock, list[Any]]]:
 
 def remember(function: Function) -> Function:
     """Cache ``function(data, *settings)``. Visitors who ask at the same time wait for one result."""
-    shared = _slots(64)
+    shared = _slots(128)
 
     @wraps(function)
     def remembering(data: Any, *settings: Any) -> Any:

@@ -56,6 +56,10 @@ class Site(BokehTornado):
         handlers = {"/": _Home, "/(login|logout)": _Door, f"/static/({known})": _Script}
         self.add_handlers(".*", [*handlers.items(), (f"({re.escape(prefix)}|/[^/]+/)", _Slash)])
 
+    @property
+    def visitors(self) -> int:
+        return len(self._clients)
+
     def find_handler(self, request: Any, **options: Any) -> Any:
         if request.path.startswith(f"{self.public_prefix}/"):
             request.path = request.path.removeprefix(self.public_prefix)

@@ -26,6 +26,7 @@ import psutil
 from bokeh.server.server import BaseServer
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
+from tornado.iostream import IOStream
 
 from workbench.arrays.threads import thread_count
 from workbench.dashboards import site
@@ -89,7 +90,7 @@ def serve(
         threading.Thread(target=webbrowser.open, args=[links[0]], daemon=True).start()
     threading.Thread(target=_warm_up, daemon=True).start()
     with contextlib.closing(listener):
-        asyncio.run(_answer(pages, listener, password, origins, prefix))
+        _run(pages, listener, password, origins, prefix)
 
 
 def _assist(files: Sequence[Path], *arguments: Any) -> None:
@@ -99,7 +100,14 @@ def _assist(files: Sequence[Path], *arguments: Any) -> None:
     with contextlib.suppress(KeyboardInterrupt):
         pages = pages_in(files)
         _warm_up()
-        asyncio.run(_answer(pages, *arguments))
+        _run(pages, *arguments)
+
+
+def _run(*arguments: Any) -> None:
+    with asyncio.Runner(
+        loop_factory=asyncio.SelectorEventLoop
+    ) as runner:  # Windows' own has no readers.
+        runner.run(_answer(*arguments))
 
 
 async def _answer(pages: Any, listener: socket.socket, *options: Any) -> None:
@@ -107,10 +115,20 @@ async def _answer(pages: Any, listener: socket.socket, *options: Any) -> None:
     warnings.filterwarnings("ignore", ".*If they differ, rename one")
     pn.config.browser_info = False
     http = HTTPServer(application := Site(pages, *options))
-    listener.setblocking(False)
-    http.add_socket(listener)
     BaseServer(IOLoop.current(), application, http).start()
-    await asyncio.Event().wait()
+    listener.setblocking(False)
+    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+    while True:
+        loop.add_reader(listener, knocked.set)
+        await knocked.wait()
+        loop.remove_reader(listener)
+        knocked.clear()
+        # The worker with the fewest visitors gets to the door first. The system would favour one of them.
+        await asyncio.sleep(min(application.visitors, 100) / 4000)
+        with contextlib.suppress(OSError):  # Another was quicker, or the visitor has gone.
+            for _ in range(4):
+                connection, address = listener.accept()
+                http.handle_stream(IOStream(connection), address)
 
 
 def _warm_up() -> None:
