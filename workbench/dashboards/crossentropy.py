@@ -9,11 +9,12 @@ from bokeh.models import FixedTicker, LinearColorMapper
 
 import workbench as wb
 from workbench.dashboards.parts import charts, precision, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.drawing import Plots
 from workbench.dashboards.parts.fields import Numbers
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Slider, Values, decades
+from workbench.dashboards.parts.state import Preset
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.ops.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE

@@ -13,10 +13,11 @@ import workbench as wb
 from workbench.checks import planted
 from workbench.checks.report import Report
 from workbench.dashboards.parts import charts, precision, text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.drawing import Plots
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Formula, Slider, Values
+from workbench.dashboards.parts.state import Preset
 from workbench.optim.registry import ALL_OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
 

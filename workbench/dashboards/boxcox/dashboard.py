@@ -22,7 +22,7 @@ from workbench.dashboards.boxcox.column import (
 )
 from workbench.dashboards.boxcox.plots import Transformed
 from workbench.dashboards.parts import precision, text, uploads
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
     Column,
     Several,
@@ -33,6 +33,7 @@ from workbench.dashboards.parts.fields import (
 from workbench.dashboards.parts.memory import forget, remember
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Slider, Values
+from workbench.dashboards.parts.state import Preset
 from workbench.dashboards.parts.uploads import Unready, Upload
 from workbench.data.nonfeatures import is_identifier
 from workbench.data.tables import beside

@@ -14,7 +14,7 @@ import workbench as wb
 from workbench.dashboards.descent import words
 from workbench.dashboards.descent.extras import Slices, Stability, relief
 from workbench.dashboards.descent.racing import PLAYER, Race, Run, unit
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
     Numbers,
     Several,
@@ -23,6 +23,7 @@ from workbench.dashboards.parts.fields import (
 )
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Formula, Slider, Values, evenly
+from workbench.dashboards.parts.state import Preset
 from workbench.plots.geometry import outline
 from workbench.plots.palette import BLUE, GREY
 from workbench.studies import races

@@ -15,7 +15,7 @@ import workbench as wb
 from workbench.dashboards.graphs import fusion
 from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, derivative, source_of
 from workbench.dashboards.parts import text
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
     Tabs,
     Text,
@@ -23,6 +23,7 @@ from workbench.dashboards.parts.fields import (
 )
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Values
+from workbench.dashboards.parts.state import Preset
 from workbench.functions.concrete import ConcreteFunction
 from workbench.functions.drawing import svg
 from workbench.plots.palette import BLUE, GREEN, GREY

@@ -1,8 +1,8 @@
 """What every dashboard is: values in, a result out, and a screen that is a function of the two.
 
-The values have one owner, and a change replaces them whole. The controls, plots, words, code, downloads
-and link are all derived from them, and nothing else is remembered. So a page cannot depend on the way
-in which it came to its values. The one exception is marked: beside a failure, the last result is "older".
+The controls, plots, words, code, downloads and link are all derived from the values in `State`, and
+nothing else is remembered. So a page cannot depend on the way in which it came to its values. The one
+exception is marked: beside a failure, the last result is "older".
 """
 
 import copy
@@ -12,28 +12,18 @@ import re
 import threading
 import weakref
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-from workbench.arrays.arguments import check_choice
 from workbench.dashboards.parts import hosts, text
 from workbench.dashboards.parts.background import Lane, explain, give_way, in_turn
 from workbench.dashboards.parts.downloads import as_html
-from workbench.dashboards.parts.fields import Source, Tabs
+from workbench.dashboards.parts.fields import Tabs
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.outputs import result_of
 from workbench.dashboards.parts.results import Result
-from workbench.dashboards.parts.settings import OWN, Setting, Values, is_same, menu
-from workbench.dashboards.parts.uploads import File, Upload
-
-
-class Preset(dict[str, Any]):
-    """Settings that teach one thing, and the sentence that says what."""
-
-    def __init__(self, lesson: str, **settings: Any) -> None:
-        super().__init__(settings)
-        self.lesson = lesson
+from workbench.dashboards.parts.settings import OWN, Values, menu
+from workbench.dashboards.parts.state import State
 
 
 class Outcome(NamedTuple):
@@ -42,7 +32,7 @@ class Outcome(NamedTuple):
     result: Result | None = None  # Beside a problem, it is an older one.
 
 
-class Dashboard:
+class Dashboard(State):
     """The base of all pages. Declare controls and ``presets`` in the class, and give it ``compute``.
 
     In Python a bad setting raises. On the page it gives a sentence.
@@ -57,30 +47,19 @@ class Dashboard:
     Square(x=3)
     """
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-
     _route: ClassVar[str]
     _title: ClassVar[str]
     _summary: ClassVar[str]
     _introduction: ClassVar[str] = ""  # Words above the plots.
     _sketch: ClassVar[str] = ""  # For its card on the home page: SVG, 240 wide and 110 high.
     _formula: ClassVar[str] = ""  # In TeX.
-    _with_f: ClassVar[Mapping[str, str]] = {}  # What a typed ``f`` implies, unless told otherwise.
-    _settings: ClassVar[dict[str, Setting]] = {}
 
     def __init_subclass__(cls) -> None:
-        own = {name: x for name, x in vars(cls).items() if isinstance(x, Setting)}
-        for name, setting in own.items():
-            if name in ("presets", "compute", "theme", "own") or name.startswith("_"):
-                raise ValueError(f"The page itself needs the name {name!r}. Rename that setting.")
-            own[name] = copy.copy(setting)  # It may serve other pages too, under other names.
-            own[name].name = name
-            setattr(cls, name, own[name])
+        super().__init_subclass__()
         if inspect.isfunction(vars(cls).get("compute")):
             raise ValueError(
                 "Put @classmethod above compute(cls, settings): visitors share its results."
             )
-        cls._settings = cls._settings | own
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", " ", cls.__name__).strip()
         cls._route = vars(cls).get("_route", words.lower().replace(" ", "-"))
         cls._title = vars(cls).get("_title", words.capitalize())
@@ -90,23 +69,13 @@ class Dashboard:
             cls._preset_links()  # A mistake in one is then reported at the teacher's own line.
 
     def __init__(self, **settings: Any) -> None:
-        self._values, self._outcome = self._defaults(), Outcome()
-        self._chosen: set[str] = set()  # An upload may suit only the other settings to itself.
-        self._remarks: list[str] = []  # On the last action.
-        self._refused: dict[str, str] = {}  # The text that it could not use.
-        self._changing, self._computing = threading.RLock(), threading.Lock()
+        super().__init__(**settings)
+        self._outcome, self._computing = Outcome(), threading.Lock()
         self._actions, self._work, self._extras = Lane(), Lane(), Lane()
         self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
         self._is_served = hosts.is_served()
-        self._set({**self._with_f, **settings} if "f" in settings else settings)
         if not self._is_served:
             self._begin()
-
-    def __repr__(self) -> str:
-        defaults, link = self._link(self._defaults()), self._link(self._values)
-        changed = [name for name in link if link[name] not in (defaults[name], OWN)]
-        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
-        return f"{type(self).__name__}({settings})"
 
     def __panel__(self) -> Any:
         return hosts.Component(self)
@@ -120,11 +89,6 @@ class Dashboard:
     def compute(cls, settings: Any) -> Any:
         """What to show for these settings, as a `page` function returns it. It runs in a thread."""
         raise ValueError(f"{cls.__name__} needs a classmethod compute(cls, settings).")
-
-    @classmethod
-    def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
-        """The settings that follow when this one changes."""
-        return {}
 
     def _unused(self, v: Values) -> set[str]:
         """The settings that mean nothing beside the others' present values. Their controls hide."""
@@ -140,99 +104,6 @@ class Dashboard:
 
     def _begin(self) -> None:
         self._outcome = Outcome(self._values, "", self._result_for(self._values))
-
-    # Values.
-
-    @classmethod
-    def _names(cls) -> list[str]:
-        return [name for name, setting in cls._settings.items() if setting.is_linked]
-
-    @classmethod
-    def _defaults(cls) -> Values:
-        return Values(**{name: setting.default for name, setting in cls._settings.items()})
-
-    @classmethod
-    def _changed(cls, before: Values, settings: Mapping[str, Any]) -> Values:
-        """They are set in the order of their declaration, since one may decide another's options."""
-        for name in settings.keys() - cls._settings.keys():
-            check_choice("A setting", name, cls._names())
-        v = copy.copy(before)
-        for name in filter(settings.__contains__, cls._settings):
-            old, new = getattr(v, name), cls._settings[name].checked(settings[name], v)
-            setattr(v, name, new)
-            # A table that is handed over again may have been changed in the meantime.
-            if not is_same(old, new) or isinstance(
-                settings[name], getattr(cls._settings[name], "own", ())
-            ):
-                v = cls._changed(v, cls._implied(name, v))
-        return v
-
-    def _set(self, settings: Mapping[str, Any]) -> None:
-        """All of them, or none."""
-        with self._changing:
-            self._values = self._changed(self._values, settings)
-            self._chosen |= settings.keys()
-            self._remarks, self._refused = [], {}
-
-    @classmethod
-    def _link(cls, v: Values) -> dict[str, str]:
-        """Every setting, so that a link outlives a change of defaults."""
-        return {name: cls._settings[name].text(getattr(v, name)) for name in cls._names()}
-
-    @classmethod
-    @cache
-    def _preset_links(cls) -> dict[str, dict[str, str]]:
-        presets = cls.presets
-        if not (
-            isinstance(presets, Mapping) and all(isinstance(x, Mapping) for x in presets.values())
-        ):
-            raise ValueError(
-                'Give each preset a name and its settings, as in {"Fast": dict(rate=2)}.'
-            )
-        return {name: cls._link(cls._changed(cls._defaults(), x)) for name, x in presets.items()}
-
-    def _kept(self, v: Values) -> dict[str, str]:
-        kept = {name: x for name, x in self._settings.items() if not x.is_linked}
-        return {n: x.text(getattr(v, n)) for n, x in kept.items() if getattr(v, n) is not x.default}
-
-    def _open_link(self, query: Mapping[str, str]) -> None:
-        """Take the good settings of a link, and name the bad ones on the page."""
-        refusals, query = [], {**self._with_f, **query} if "f" in query else query
-        for name in filter(query.__contains__, self._names()):
-            setting = self._settings[name]
-            try:
-                self._set({name: setting.parse(query[name])})
-            except ValueError as error:
-                refusals.append(f"In this link, {error} The default is used.")
-                if isinstance(setting, Source) and query[name] == OWN:
-                    whose = f"This link was made with someone's own {name}, which no link holds."
-                    refusals.insert(0, f"{whose} Load it again.")
-        # Other refusals follow from that of someone's own table, such as that of a column's name.
-        self._remarks = refusals[:1] if refusals and refusals[0].startswith("This") else refusals
-
-    # Actions.
-
-    def _choose(self, name: str, typed: str) -> None:
-        try:
-            self._set({name: self._settings[name].chosen(typed)})
-        except ValueError as error:
-            self._remarks, self._refused = [str(error)], {name: typed}
-
-    def _on_preset(self, name: str) -> None:
-        if name in self.presets:
-            self._set(
-                {n: self._settings[n].default for n in self._names()} | {**self.presets[name]}
-            )
-
-    def _take(self, name: str, file: File) -> None:
-        if isinstance(self._settings.get(name), Upload):
-            self._set({name: file})
-
-    def _on_override(self, typed: str, about: str) -> None:
-        name, _, key = about.partition(".")
-        if file := getattr(self._values, name):
-            boxes = {**file.typed, key: typed.strip()}
-            self._set({name: replace(file, typed={k: x for k, x in boxes.items() if x})})
 
     # Results.
 
@@ -333,9 +204,8 @@ class Dashboard:
         _, problem, result = self._outcome
         makers = {}
         if result and not (problem or self._refused):
-            makers = {n: make for n, (_, make) in result.tables(self._route).items()} | {
-                **result.files
-            }
+            makers = {name: make for name, (_, make) in result.tables(self._route).items()}
+            makers |= result.files
             if result.is_handout:
                 makers[f"{self._route}.html"] = lambda: as_html(self._title, self._screen(), step)
         if name not in makers:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from workbench.dashboards.parts import uploads
-from workbench.dashboards.parts.dashboard import Dashboard, Preset
+from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
     Kept,
     Numbers,
@@ -18,6 +18,7 @@ from workbench.dashboards.parts.fields import (
 from workbench.dashboards.parts.memory import forget
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Slider, Values, decades
+from workbench.dashboards.parts.state import Preset
 from workbench.dashboards.parts.uploads import File, Unready, Upload
 from workbench.dashboards.privacy import attack, clouds, describing, releasing, tradeoff
 from workbench.dashboards.privacy.dataset import (
