@@ -26,6 +26,9 @@ from .studies.surfaces import curvature as curvature
 from .studies.surfaces import loss_surface as loss_surface
 from .studies.sweeps import sweep as sweep
 from .studies.tradeoff import privacy_tradeoff as privacy_tradeoff
+from .studies.training.model import Model as Model
+from .studies.training.rates import rate_bounds as rate_bounds
+from .studies.training.runs import train as train
 from .tracing.transforms.batching import vmap as vmap
 from .tracing.transforms.custom import custom_gradient as custom_gradient
 from .tracing.transforms.derivatives import grad as grad

@@ -29,6 +29,10 @@ OPTIMIZERS = {
     "nesterov": lambda o: o.sgd(o.constant_schedule(0.1), 0.9, nesterov=True),
     "adam": lambda o: o.adam(o.linear_schedule(0.2, 0.01, 9), 0.8, 0.9, 1e-3),
     "rmsprop": lambda o: o.rmsprop(o.cosine_decay_schedule(0.2, 9, 0.1), 0.8, 1e-3),
+    "adamw": lambda o: o.adamw(
+        o.warmup_cosine_decay_schedule(0.01, 0.2, 3, 11, 0.02), 0.8, weight_decay=0.3
+    ),
+    "adagrad": lambda o: o.adagrad(o.warmup_cosine_decay_schedule(0.0, 0.3, 0, 9), 0.2, 1e-3),
     "clipped": lambda o: o.chain(
         o.clip(0.7), o.clip_by_global_norm(1.5), o.sgd(o.exponential_decay(0.3, 4, 0.5))
     ),

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.arrays.arguments import check_choice
 from workbench.arrays.trees import Tree
 from workbench.checks.engines import engine_for
+from workbench.checks.given import Backward
 from workbench.checks.inquiry import Inquiry
 from workbench.checks.objective import Objective
 from workbench.checks.report import Finding, Report, gravest
@@ -22,6 +23,7 @@ def check_gradient(
     f: Function,
     *args: Tree,
     gradient: Any = None,
+    backward: Function | None = None,
     argnums: Argnums | None = None,
     order: int = 1,
     rng: int | np.random.Generator | None = 0,
@@ -36,7 +38,8 @@ def check_gradient(
     The gradient is the workbench's own, to ``order`` 1 or 2; or PyTorch's or JAX's, if the
     arguments are theirs or ``f`` is a module. For an ``f`` that returns one number, ``gradient`` may
     instead be your function of the same arguments, or its values, with a tuple for several
-    arguments. ``f`` is then never traced, so it may be any code.
+    arguments. ``f`` is then never traced, so it may be any code. For a layer, whose ``f`` returns an
+    array, pass ``backward(dout, *args)`` instead. It is called right after ``f``.
 
     >>> report = check_gradient(lambda x: np.sum(x**2), np.arange(3.0), gradient=lambda x: x)
     >>> print(*str(report).split(". "), sep=".\\n")
@@ -44,12 +47,16 @@ def check_gradient(
     At x[2] the gradient says 2, but finite differences say 4.
     """
     check_choice("order", order, (1, 2))
+    engine, rng = engine_for(f, args), np.random.default_rng(rng)
+    if backward is not None:
+        if gradient is not None:
+            raise ValueError("Pass gradient for a loss, or backward for a layer, but not both.")
+        gradient = Backward(engine, f, backward)
     if order == 2 and gradient is not None:
         raise ValueError(
             "order=2 checks autodiff. To check a hand-written second derivative, pass the first "
             "as f and the second as gradient."
         )
-    engine, rng = engine_for(f, args), np.random.default_rng(rng)
     # Steps leave f's domain, and that is no news.
     with engine.scope(wide=True), np.errstate(all="ignore"):
         subject = Subject(engine, f, args, argnums, gradient)

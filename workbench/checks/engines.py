@@ -133,10 +133,10 @@ class Torch(Engine):
             inputs = tree_map(
                 lambda x: x.detach().double() if self.has_gradient(x) else x, list(args)
             )
-            getattr(twin := self._copy(module).double(), method)(*copy.deepcopy(inputs))
+            getattr(twin := self.copied(module).double(), method)(*copy.deepcopy(inputs))
         # It makes narrower tensors of its own, or its device has no float64.
         except (RuntimeError, TypeError):
-            twin, inputs = self._copy(module), list(args)
+            twin, inputs = self.copied(module), list(args)
         trained = {name for name, p in module.named_parameters() if p.requires_grad}
         parameters = {name: p for name, p in twin.named_parameters() if name in trained}
         # Layers may be tied, so that one parameter has several places.
@@ -159,7 +159,7 @@ class Torch(Engine):
 
         return call, parameters, inputs
 
-    def _copy(self, module: Any) -> Any:
+    def copied(self, module: Any) -> Any:
         """deepcopy refuses a computed tensor, like the weight that weight_norm keeps."""
         kept = tree_leaves([vars(part) for part in module.modules()])
         computed = (x for x in kept if self.has_gradient(x) and not x.is_leaf)

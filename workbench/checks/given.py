@@ -3,12 +3,34 @@
 import contextlib
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import optree
 
-from workbench.arrays.trees import tree_leaves
+from workbench.arrays.trees import tree_flatten, tree_leaves
+from workbench.checks.engines import Engine
+
+
+class Backward:
+    """A layer's ``backward(dout, *args)``, as the gradient of Σ weights·f(*args)."""
+
+    def __init__(self, engine: Engine, f: Any, backward: Any) -> None:
+        if not callable(backward):
+            raise ValueError("backward must be a function of (dout, *args).")
+        self._engine, self._f, self._backward = engine, f, backward
+        self.weights: Sequence[np.ndarray] = ()  # Until they are set, they are all 1.
+
+    def __call__(self, *args: Any) -> Any:
+        # The forward pass runs first, since a layer may store what its backward pass needs.
+        results, structure = tree_flatten(self._f(*args))
+        ones = [np.ones_like(self._engine.to_numpy(y)) for y in results]
+        dout = (
+            self._engine.from_numpy(np.array(w, one.dtype), y)
+            for y, one, w in zip(results, ones, self.weights or ones, strict=True)
+        )
+        return self._backward(structure.unflatten(dout), *args)
 
 
 def readings(given: Any, structure: optree.PyTreeSpec) -> Iterator[list[Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.arrays.devices import Array
+from workbench.checks.given import Backward
 from workbench.checks.subject import Subject, blaming
 
 # It takes the checked arrays and ``wide=``, and gives a list of arrays.
@@ -28,17 +29,20 @@ class Objective:
         self.own = list(map(subject.engine.to_numpy, self._likes))
         shapes = [y.shape for y in self.own]
         self.scalar = len(shapes) == 1 and np.prod(shapes[0]) == 1
-        if not shapes or (gradient is not None and not self.scalar):
+        is_weighted = gradient is None or isinstance(gradient, Backward)
+        if not shapes or not (is_weighted or self.scalar):
             raise ValueError(
                 f"f must return one number, but it returned shapes {shapes}. Return their np.sum, "
-                "or of a loss and other results, only the loss."
+                "or of a loss and other results, only the loss. For a layer, pass backward=."
             )
         # Signed and of like size. Even one number gets a weight, or a pullback could ignore it unseen.
         self._weights = [
             np.array(rng.uniform(0.55, 0.95, y.shape) * rng.choice([-1, 1], y.shape), y.dtype)
             for y in self.own
         ]
-        self.cotangent = float(self._weights[0].item()) if self.scalar and gradient is None else 1.0
+        self.cotangent = float(self._weights[0].item()) if self.scalar and is_weighted else 1.0
+        if isinstance(gradient, Backward):
+            gradient.weights = self._weights
         self.weights = np.ones(1) if self.scalar else joined(self._weights)
         self.wide = True
         try:

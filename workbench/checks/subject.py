@@ -138,6 +138,10 @@ def _is_ragged(x: Any) -> bool:
 
 
 def argument_names(f: Function, count: int) -> list[str]:
+    if inspect.isfunction(f) and hasattr(
+        f, "argument_names"
+    ):  # A model's layers have dots in theirs.
+        return f.argument_names
     try:
         parameters = list(inspect.signature(f).parameters.values())
     except (TypeError, ValueError):  # Some built-in functions have no signature.

@@ -12,3 +12,4 @@ from .parts.settings import Number as Number
 from .parts.settings import Slider as Slider
 from .parts.settings import Toggle as Toggle
 from .privacy.dashboard import Privacy as Privacy
+from .training.dashboard import Training as Training

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 from html import escape
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,16 @@ import workbench as wb
 from workbench.checks import planted
 from workbench.checks.report import Report
 from workbench.dashboards.parts import charts, precision, text
+from workbench.dashboards.parts.calls import Call, name_of, source_of
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.fields import Source
 from workbench.dashboards.parts.results import Result
-from workbench.dashboards.parts.settings import Choice, Formula, Slider, Values
+from workbench.dashboards.parts.settings import Formula, Slider, Values
 from workbench.dashboards.parts.state import Preset
 from workbench.optim.registry import ALL_OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE, RED
+from workbench.studies.training.model import Model
 
 TYPED = "typed"
 # Where a gap of zero is drawn.
@@ -27,7 +30,7 @@ FLOOR = 1e-17
 
 
 class GradientCheck(Dashboard):
-    """Check a ``subject``: "bug 1" to "bug 8", "no bug", an op's name, or "typed".
+    """Check a ``subject``: "bug 1" to "bug 8", "no bug", an op's name, "typed", or a `Model`.
 
     A typed subject is ``f`` of x and y, with its derivatives ``dx`` and ``dy``, at ``x`` and ``y``.
     An op is checked to ``order`` 1 or 2 on a ``backend``. All of them take a ``dtype``.
@@ -78,10 +81,11 @@ class GradientCheck(Dashboard):
         ),
     }  # fmt: skip
 
-    subject = Choice(
+    subject = Source(
         {f"network, {name}": name for name in planted.BUGS}
         | {"your own formula": TYPED}
         | {name: name for name in ALL_OPS},
+        own=(Model, Call),
         label="Subject",
     )
     f = Formula("exp(x) * sin(3*y)", label="f(x, y)")
@@ -93,15 +97,23 @@ class GradientCheck(Dashboard):
     backend = precision.backend_choice()
     dtype = precision.dtype_choice()
 
+    @classmethod
+    def of(cls, f: Any, *args: Any, **options: Any) -> Self:
+        """The evidence for ``wb.check_gradient(f, *args, **options)``, such as ``gradient=``."""
+        return cls(subject=Call(f, args, options))
+
     def _unused(self, v: Values) -> set[str]:
         typed, of_ops = {"f", "dx", "dy", "x", "y"}, {"order", "backend"}
+        if not isinstance(v.subject, str):
+            return typed | of_ops | {"dtype"}
         return of_ops if v.subject == TYPED else typed if v.subject in ALL_OPS else typed | of_ops
 
     @classmethod
     def compute(cls, v: Values) -> Result:
         began = time.perf_counter()
         run = _typed if v.subject == TYPED else _op if v.subject in ALL_OPS else _network
-        report, source, call = run(v)
+        report, source, call = (run if isinstance(v.subject, str) else _own)(v)
+        call = f"wb.check_gradient({call})" if call else "model.check_gradient()"
         seconds = time.perf_counter() - began
         head = precision.imports(v if v.subject in ALL_OPS else Values(**vars(v) | {"backend": ""}))
         return Result(
@@ -112,12 +124,12 @@ class GradientCheck(Dashboard):
                     f'<h3>Array by array</h3><div class="wide">{report._table()}</div>',
                 ),
             ],
-            table=partial(_table, report),
+            table=partial(evidence_table, report),
             notice=report.diagnosis,
             check=report,
             ran=f"Comparing {len(report.entries)} derivatives took {1000 * seconds:.0f} ms.",
             footnote="A gap above its grey mark is more than rounding and curvature can explain.",
-            code=f"{head}\n\n{source}\n\ncheck = wb.check_gradient({call})\nprint(check)",
+            code=f"{head}\n\n{source}\n\ncheck = {call}\nprint(check)",
         )
 
 
@@ -182,6 +194,7 @@ class Evidence(Plots):
                 self._points[name], k=k[chosen], analytic=analytic, numeric=numeric, **columns
             )
         middles = {float(k[np.array(owners) == name].mean()): name for name in names}
+        self._where.xaxis.major_label_orientation = 0.9 if len("".join(names)) > 30 else 0
         self._ticks.ticks = list(middles)
         self._where.xaxis.major_label_overrides = {
             at: name.replace(" (second order)", "″") for at, name in middles.items()
@@ -197,10 +210,21 @@ class Evidence(Plots):
         )
 
 
-def _table(report: Report) -> pd.DataFrame:
+def evidence_table(report: Report) -> pd.DataFrame:
     facts = ["analytic", "numeric", "error", "tolerance", "verdict"]
     rows = [[str(entry), *(getattr(entry, name) for name in facts)] for entry in report.entries]
     return pd.DataFrame(rows, columns=["entry", *facts])
+
+
+def _own(v: Values) -> tuple[Report, str, str]:
+    if isinstance(model := v.subject, Model):
+        f, by_hand = model._loss.f, model._loss.by_hand
+        source = "\n\n".join(source_of(x) for x in (f, by_hand) if x)
+        return model.check_gradient(), source, ""
+    f, args, options = v.subject.f, v.subject.args, v.subject.options
+    source = "\n\n".join(source_of(x) for x in (f, *options.values()) if callable(x))
+    more = "".join(f", {k}={name_of(x) if callable(x) else k}" for k, x in options.items())
+    return wb.check_gradient(f, *args, **options), source, f"{name_of(f)}, *args{more}"
 
 
 def _network(v: Values) -> tuple[Report, str, str]:

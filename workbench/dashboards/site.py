@@ -6,7 +6,15 @@ from typing import Any
 import jinja2
 import panel as pn
 
-from workbench.dashboards import BoxCox, CrossEntropy, GradientCheck, Optimizers, Privacy, Tracing
+from workbench.dashboards import (
+    BoxCox,
+    CrossEntropy,
+    GradientCheck,
+    Optimizers,
+    Privacy,
+    Tracing,
+    Training,
+)
 from workbench.dashboards.parts import hosts, scripts
 from workbench.dashboards.parts.dashboard import Dashboard
 
@@ -14,6 +22,7 @@ DASHBOARDS: list[type[Dashboard]] = [
     Privacy,
     BoxCox,
     Optimizers,
+    Training,
     CrossEntropy,
     GradientCheck,
     Tracing,

@@ -115,6 +115,14 @@ class Schema:
 
 def features_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., Any]) -> np.ndarray:
     """Rows of norm 1, in which ``finder_of(values)`` places each category's cells."""
+    X = columns_of(frame, schema, finder_of)
+    norms = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    X /= np.where(norms == 0, 1, norms)
+    return X
+
+
+def columns_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., Any]) -> np.ndarray:
+    """The same before the rows are scaled: each entry is between −1 and 1."""
     columns = [column_named(frame, name) for name in (*schema.numbers, *schema.categories)]
     X, place = np.zeros((len(frame), schema.width)), len(schema.numbers)
     for j, (low, high) in enumerate(schema.numbers.values()):
@@ -124,8 +132,6 @@ def features_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., An
         found = read_each(column, finder_of(known)).astype(int)
         X[found >= 0, place + found[found >= 0]] = 1
         place += len(known)
-    norms = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-    X /= np.where(norms == 0, 1, norms)
     return X
 
 

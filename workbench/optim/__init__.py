@@ -1,6 +1,6 @@
 """Optimizers built from small transformations that chain. The names and results are optax's."""
 
-from workbench.optim.adaptive import adam, rmsprop, scale_by_adam, scale_by_rms, sgd
+from workbench.optim.adaptive import adagrad, adam, adamw, rmsprop, scale_by_adam, scale_by_rms, sgd
 from workbench.optim.constraints import (
     ZeroNansState,
     apply_if_finite,
@@ -22,6 +22,7 @@ from workbench.optim.schedules import (
     exponential_decay,
     gamma_beta_schedule,
     linear_schedule,
+    warmup_cosine_decay_schedule,
 )
 from workbench.optim.stateful import Optimizer
 from workbench.optim.transformations import (
@@ -39,7 +40,9 @@ __all__ = [
     "GradientTransformation",
     "Optimizer",
     "ZeroNansState",
+    "adagrad",
     "adam",
+    "adamw",
     "add_decayed_weights",
     "apply_if_finite",
     "apply_updates",
@@ -65,5 +68,6 @@ __all__ = [
     "scale_by_schedule",
     "sgd",
     "trace",
+    "warmup_cosine_decay_schedule",
     "zero_nans",
 ]

@@ -12,6 +12,7 @@ from workbench.optim.leaves import map_floats, map_updates, rounded_like, wide_z
 from workbench.optim.schedules import Schedule
 from workbench.optim.transformations import (
     GradientTransformation,
+    add_decayed_weights,
     chain,
     scale_by_learning_rate,
     trace,
@@ -21,6 +22,10 @@ from workbench.tracing.cards import follows_device
 
 class ScaleByRmsState(NamedTuple):
     nu: Tree  # The running mean of squared gradients.
+
+
+class ScaleByRssState(NamedTuple):
+    sum_of_squares: Tree
 
 
 class ScaleByAdamState(NamedTuple):
@@ -120,6 +125,58 @@ def adam(
     np.float64(-0.5)
     """
     return chain(scale_by_adam(b1, b2, eps), scale_by_learning_rate(learning_rate))
+
+
+def adamw(
+    learning_rate: float | Array | Schedule,
+    b1: float = 0.9,
+    b2: float = 0.999,
+    eps: float = 1e-8,
+    *,
+    weight_decay: float = 1e-4,
+) -> GradientTransformation:
+    """Adam with a decay that its scaling does not touch (Loshchilov and Hutter, 2019).
+
+    >>> adamw(0.5, weight_decay=0.1).update(4.0, adamw(0.5).init(2.0), 2.0)[0].round(6)
+    np.float64(-0.6)
+    """
+    stages = scale_by_adam(b1, b2, eps), add_decayed_weights(weight_decay)
+    return chain(*stages, scale_by_learning_rate(learning_rate))
+
+
+def adagrad(
+    learning_rate: float | Array | Schedule,
+    initial_accumulator_value: float = 0.1,
+    eps: float = 1e-7,
+) -> GradientTransformation:
+    """Adagrad (Duchi et al., 2011): each slope is divided by the root of all its squares so far.
+
+    >>> adagrad(0.5, 9.0).update(4.0, adagrad(0.5, 9.0).init(0.0))[0].round(6)
+    np.float64(-0.4)
+    """
+    first = check_number("initial_accumulator_value", initial_accumulator_value, at_least=0)
+    eps = check_number("eps", eps, at_least=0)
+
+    def init(params: Tree) -> ScaleByRssState:
+        return ScaleByRssState(
+            map_floats(lambda zeros: zeros + first, wide_zeros(params), "params")
+        )
+
+    def add(total: Array, g: Array | None) -> Array:
+        return total if g is None else total + rounded_like(g, total) ** 2
+
+    def emit(total: Array, g: Array | None) -> Array:
+        root = np.sqrt(np.where(total == 0, 1, total + eps))
+        return None if g is None else rounded_like(widen(g) / root, g)
+
+    def update(
+        updates: Tree, state: ScaleByRssState, params: Tree = None
+    ) -> tuple[Tree, ScaleByRssState]:
+        updates = map_floats(lambda g: g, updates, "updates")
+        totals = map_updates(add, state.sum_of_squares, updates, "params")
+        return map_updates(emit, totals, updates, "params"), ScaleByRssState(totals)
+
+    return chain(GradientTransformation(init, update), scale_by_learning_rate(learning_rate))
 
 
 def rmsprop(

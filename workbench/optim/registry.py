@@ -69,6 +69,8 @@ ALL_OPS = registry.OPS | dict(
         ),
         _step("sgd", r"u = -\eta\,(g + d\,m)", 0.1, 0.9),
         _step("adam", r"u = -\eta\,\hat\mu / (\sqrt{\hat\nu} + \epsilon)", 0.1),
+        _step("adamw", r"u = -\eta\,(\hat\mu / (\sqrt{\hat\nu} + \epsilon) + \lambda w)", 0.1),
+        _step("adagrad", r"u = -\eta\,g / \sqrt{\textstyle\sum g^2 + \epsilon}", 0.1),
         _step("rmsprop", r"u = -\eta\,g / \sqrt{\nu + \epsilon}", 0.1),
         _projection("projection_non_negative", r"\max(x, 0)"),
         _projection("projection_box", r"\min(\max(x, a), b)", -0.5, 1.0),

@@ -61,6 +61,28 @@ def cosine_decay_schedule(init_value: float, decay_steps: int, alpha: float = 0.
     )
 
 
+def warmup_cosine_decay_schedule(
+    init_value: float,
+    peak_value: float,
+    warmup_steps: int,
+    decay_steps: int,
+    end_value: float = 0.0,
+) -> Schedule:
+    """A line up to ``peak_value``, then half a cosine wave. ``decay_steps`` counts the warm-up too.
+
+    >>> warmup_cosine_decay_schedule(0.0, 1.0, 2, 4)(np.arange(6))
+    array([0. , 0.5, 1. , 0.5, 0. , 0. ])
+    """
+    first, peak = check_number("init_value", init_value), check_number("peak_value", peak_value)
+    last, warm = (
+        check_number("end_value", end_value),
+        check_count("warmup_steps", warmup_steps, at_least=0),
+    )
+    cool = check_count("decay_steps, with the warm-up,", decay_steps, at_least=warm + 1) - warm
+    rising, wave = linear_schedule(first, peak, warm or 1), cosine_decay_schedule(peak - last, cool)
+    return lambda count: np.where(count < warm, rising(count), last + wave(count - warm))[()]
+
+
 def gamma_beta_schedule(beta: float, gamma: float) -> Schedule:
     """min(1/β, 1/(γ·(count + 1))): the steps for a loss whose curvature lies between γ and β.
 

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.arrays.arguments import check_choice, check_number
 from workbench.arrays.devices import Array
 from workbench.functions.variables import Variable
-from workbench.optim.adaptive import adam, rmsprop, sgd
+from workbench.optim.adaptive import adagrad, adam, adamw, rmsprop, sgd
 from workbench.optim.leaves import map_updates
 from workbench.optim.schedules import Schedule
 from workbench.optim.transformations import apply_updates
@@ -15,11 +15,11 @@ from workbench.tracing.operands import as_operand
 from workbench.tracing.source.calling import call
 from workbench.tracing.transforms.derivatives import value_and_grad
 
-RECIPES: dict[str, Any] = {"sgd": sgd, "adam": adam, "rmsprop": rmsprop}
+RECIPES: dict[str, Any] = {f.__name__: f for f in (sgd, adam, adamw, adagrad, rmsprop)}
 
 
 class Optimizer:
-    """The optimizer "sgd", "adam" or "rmsprop", with its options, acting on a list of `Variable`s.
+    """ "sgd", "adam", "adamw", "adagrad" or "rmsprop", with its options, acting on a list of `Variable`s.
 
     A ``loss`` takes their values, one argument each. ``learning_rate`` is a number or a schedule,
     and may be set between steps. ``iterations`` counts them.

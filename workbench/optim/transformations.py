@@ -35,6 +35,14 @@ class GradientTransformation(NamedTuple):
     update: Callable[..., tuple[Tree, Any]]
 
 
+def check_transformation(transformation: Any, name: str) -> None:
+    if not (hasattr(transformation, "init") and hasattr(transformation, "update")):
+        raise ValueError(
+            f"{name} must have init and update, as wb.optim.sgd(0.1) has, but it is a "
+            f"{type(transformation).__name__}."
+        )
+
+
 class TraceState(NamedTuple):
     """The running sum of gradients."""
 

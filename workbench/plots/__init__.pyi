@@ -6,3 +6,7 @@ from .descent import surface_relief as surface_relief
 from .stability import stability_regions as stability_regions
 from .tradeoff import privacy_curve as privacy_curve
 from .tradeoff import privacy_map as privacy_map
+from .training import layer_map as layer_map
+from .training import rate_curve as rate_curve
+from .training import sharpness_curve as sharpness_curve
+from .training import training_curves as training_curves

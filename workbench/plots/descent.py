@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from workbench.plots.canvas import canvas
-from workbench.plots.geometry import downhill, outline, shading
+from workbench.plots.geometry import downhill, outline, shading, under_path
 from workbench.plots.palette import GREEN, GREY, SERIES
 
 
@@ -61,6 +61,10 @@ def surface_relief(
     limits = {"xlim": surface.x.values[[0, -1]], "ylim": surface.y.values[[0, -1]], "zlim": (0, 1)}
     ax.set(xlabel="w₁", ylabel="w₂", zticks=[], **limits)
     ax.locator_params(nbins=4)
+    if "path" in surface:
+        ax.plot(
+            *surface.path.values.T, shading(surface, under_path(surface)), color=SERIES[0], zorder=9
+        )
     if paths:
         ax.legend(frameon=False, loc="upper left")
     return ax

@@ -17,6 +17,12 @@ def shading(surface: xr.Dataset, losses: np.ndarray | None = None) -> np.ndarray
     return np.log1p(500 * (above / (high - low or 1))) / np.log1p(500)
 
 
+def under_path(surface: xr.Dataset) -> np.ndarray:
+    """The surface's own loss beneath each point of its ``path``, which is only a shadow on it."""
+    x, y = surface.path[:, 0], surface.path[:, 1]
+    return surface.loss.interp(x=x, y=y).values
+
+
 def outline(projection: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """x and y around a convex set. Its edge is where the points of a distant circle land."""
     angles = np.linspace(0, 2 * np.pi, 121)

@@ -26,14 +26,15 @@ class Pointwise:
     def __call__(self, points: Tree) -> tuple[Array, Tree]:
         if self._at_once is None:
             self._at_once = self._rehearse(_part(points, slice(1)))
-        count, size = tree_leaves(points)[0].shape[-1], self._at_once or 1
-        parts = (_part(points, slice(k, k + size)) for k in range(0, count, size))
-        results = [self._together(p)[0] if self._at_once else self._alone(p) for p in parts]
+        if not (size := self._at_once):
+            return in_turns(value_and_grad(self._f), points)
+        starts = range(0, tree_leaves(points)[0].shape[-1], size)
+        results = [self._together(_part(points, slice(k, k + size)))[0] for k in starts]
         return tree_map(lambda *pieces: np.concatenate(pieces, axis=-1), *results)
 
     def _rehearse(self, point: Tree) -> int:
         """How many points fit in a batch. None do if ``f`` is random, or all would get one draw."""
-        alone = flatten(self._alone(point))
+        alone = flatten(in_turns(value_and_grad(self._f), point))
         try:
             together, largest = self._together(point)
         except Exception:  # The point alone gave no error, so the batch is at fault.
@@ -42,15 +43,17 @@ class Pointwise:
         same = np.allclose(flatten(together), alone, 1e-5, rounding, equal_nan=True)
         return max(ROOM // largest, 1) if same else 0
 
-    def _alone(self, point: Tree) -> Tree:
-        return tree_map(lambda x: np.expand_dims(x, -1), value_and_grad(self._f)(_part(point, 0)))
-
     def _together(self, points: Tree) -> tuple[Tree, int]:
         """Losses and gradients, and the size of the largest array that one point needed."""
         linear = Linearized(vmap_strictly(self._f, -1, 0, _give_up), [points])
         losses = linear.result()
         largest = max(np.size(step.values[0]) for step in linear.tape.steps) // len(losses)
         return (losses, linear.pullback(np.ones_like(losses))[0]), max(largest, 1)
+
+
+def in_turns(differentiate: Function, points: Tree) -> tuple[Array, Tree]:
+    results = [differentiate(_part(points, k)) for k in range(tree_leaves(points)[0].shape[-1])]
+    return tree_map(lambda *pieces: np.stack(pieces, axis=-1), *results)
 
 
 def _give_up(reason: str) -> None:

@@ -3,7 +3,7 @@
 None of it is assumed. A typed formula may have its minimum anywhere, or a kink there, or none.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -53,9 +53,9 @@ class Landscape:
 @np.errstate(all="ignore")
 def landscape(source: str | Problem | Formula) -> Landscape:
     if isinstance(source, Formula):
-        problem, minimum, bowl = _typed(source)
+        problem, minimum, bowl = _searched(lambda w: source(w[0], w[1]))
     else:
-        problem = getattr(problems, source)() if isinstance(source, str) else source
+        problem = getattr(problems, source)() if isinstance(source, str) else _completed(source)
         minimum = np.array(problem.start if problem.minimum is None else problem.minimum, float)
         if isinstance(source, Problem):  # A user's minimum may be a rough one.
             minimum = minimum_from(problem.loss, minimum, np.ptp(problem.x) / 60)
@@ -88,12 +88,23 @@ def _sharpness(problem: Problem) -> float:
     return float(f"{sharpness:.0e}") or 1.0
 
 
-def _typed(formula: Formula) -> tuple[Problem, np.ndarray | None, Bowl | None]:
-    """The formula in a square that holds its minimum, with a start from which a race is a race."""
+def _completed(problem: Problem) -> Problem:
+    """What the user left out is searched for. The ranges then hold the start and the minimum."""
+    given = {name: x for name, x in vars(problem).items() if x is not None}
+    for name in given.keys() - {"loss"}:
+        if np.shape(given[name]) != (2,):
+            raise ValueError(f"A Problem's {name} must be a pair, but it is {given[name]!r:.60}.")
+    if {"start", "x", "y"} <= given.keys():
+        return problem
+    found = replace(_searched(problem.loss)[0], **given)
+    spans = np.column_stack([[found.x, found.y], found.start, found.minimum])
+    margins = np.ptp(spans, axis=1, keepdims=True) * [-0.05, 0.05]
+    x, y = map(tuple, (np.sort(spans)[:, [0, -1]] + margins).tolist())
+    return replace(found, **{"x": x, "y": y} | given)
 
-    def loss(w: Any) -> Any:
-        return formula(w[0], w[1])
 
+def _searched(loss: Function) -> tuple[Problem, np.ndarray | None, Bowl | None]:
+    """The loss in a square that holds its minimum, with a start from which a race is a race."""
     reach, surface = _first_shape(loss)
     minimum = lowest_minimum(loss, surface)
     bowl, middle = _bowl_at(loss, minimum, 2 * reach), np.zeros(2)

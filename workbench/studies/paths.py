@@ -10,11 +10,17 @@ from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import beside, to_host
 from workbench.arrays.dtypes import resolution
 from workbench.arrays.trees import Tree, tree_leaves, tree_map
-from workbench.optim.transformations import GradientTransformation, apply_updates
-from workbench.studies.batches import Pointwise
-from workbench.studies.vectors import as_point, flatten, unflatten
+from workbench.optim.transformations import (
+    GradientTransformation,
+    apply_updates,
+    check_transformation,
+)
+from workbench.studies.batches import Pointwise, in_turns
+from workbench.studies.frameworks import loss_of
+from workbench.studies.frameworks.plain import Loss
+from workbench.studies.vectors import flatten, unflatten
 from workbench.tracing.cards import follows_device
-from workbench.tracing.transforms.derivatives import Function, value_and_grad
+from workbench.tracing.transforms.derivatives import Function
 
 RUN_AXIS = (
     "With runs, each parameter gains a last axis. Give a projection the other axes (axis=0 for a "
@@ -50,15 +56,12 @@ def descend(
     array([False,  True])
     """
     steps, count = check_count("steps", steps, at_least=0), 1
-    if not (hasattr(transformation, "init") and hasattr(transformation, "update")):
-        raise ValueError(
-            f"transformation must have init and update, as wb.optim.sgd(0.1) has, but it is a "
-            f"{type(transformation).__name__}."
-        )
-    start, differentiate = as_point(start, "start"), value_and_grad(f)
+    check_transformation(transformation, "transformation")
+    objective = loss_of(f, start, "start")
+    start, differentiate = objective.start, objective.value_and_grad
     if runs is not None:
         count = check_count("runs", runs)
-        start, differentiate = _side_by_side(f, start, count)
+        start, differentiate = _side_by_side(objective, count)
     params, state, going = start, transformation.init(start), np.ones(count, bool)
     visited = np.full((count, steps + 1, flatten(params).size // count), np.nan)
     losses, norms = np.full((2, count, steps + 1), np.nan)
@@ -172,9 +175,12 @@ def _without_gradients(
     return [] if first is None else [first, params]
 
 
-def _side_by_side(f: Function, start: Tree, count: int) -> tuple[Tree, Function]:
+def _side_by_side(objective: Loss, count: int) -> tuple[Tree, Function]:
     """Copies of the start along a new last axis, and a function for their losses and gradients."""
+    f, start = objective.f, objective.start
     copies = tree_map(lambda x: np.repeat(x[..., None], count, axis=-1), start)
+    if type(objective) is not Loss:
+        return copies, partial(in_turns, objective.value_and_grad)
     if np.shape(f(start)) not in [(1,), (count,)]:
         return copies, Pointwise(f)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -11,6 +12,7 @@ from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.devices import Array
 from workbench.data.built_in import load
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
+from workbench.studies.playground import network
 from workbench.studies.vectors import unflatten
 from workbench.tracing.transforms.derivatives import grad
 
@@ -19,6 +21,7 @@ __all__ = [
     "digits_network",
     "least_squares",
     "logistic_regression",
+    "network",
     "quadratic",
     "rosenbrock",
     "saddle",
@@ -26,15 +29,18 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """A loss of a 2-vector, where to start, its unconstrained minimum, and the ranges to draw."""
+    """A loss of a 2-vector, where to start, its unconstrained minimum, and the ranges to draw.
+
+    Each but the loss is a pair of numbers. A dashboard searches for those that are left out.
+    """
 
     loss: Callable[[Array], Array]
-    start: tuple[float, float]
-    minimum: tuple[float, float]
-    x: tuple[float, float]
-    y: tuple[float, float]
+    start: Any = None
+    minimum: Any = None
+    x: Any = None
+    y: Any = None
     labels: tuple[str, str] = ("w₁", "w₂")
 
 

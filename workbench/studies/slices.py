@@ -1,13 +1,16 @@
 """A loss of many parameters cannot be drawn, but a plane through it can."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from workbench.arrays.arguments import check_count
 from workbench.arrays.devices import to_host
 from workbench.arrays.trees import Tree, tree_map
-from workbench.studies.vectors import as_point, flatten, unflatten
-from workbench.tracing.transforms.derivatives import Function, value_and_grad
+from workbench.studies.frameworks import loss_of
+from workbench.studies.vectors import flatten, unflatten
+from workbench.tracing.transforms.derivatives import Function
 
 
 def loss_slice(
@@ -28,19 +31,25 @@ def loss_slice(
     >>> float(cut.loss.sel(x=0, y=0))
     50.0
     """
-    params, points = as_point(params, "params"), check_count("points", points, at_least=2)
-    centre, extra = flatten(params), {}
-    if along is None:
+    loss, path = loss_of(f, params, "params"), None if along is None else along.params.values
+    return slice_through(loss.value_and_grad, loss.start, path, rng, points)
+
+
+def slice_through(
+    differentiate: Function, params: Tree, path: np.ndarray | None, rng: Any, points: int
+) -> xr.Dataset:
+    """`loss_slice`, given a function for the loss and its gradient, and the path's flat points."""
+    centre, extra, points = flatten(params), {}, check_count("points", points, at_least=2)
+    if path is None:
         generator = np.random.default_rng(rng)
         directions = np.stack([_filter_normalised(params, generator) for _ in range(2)])
         low, high = -np.ones(2), np.ones(2)
     else:
-        offsets = along.params.values
-        if offsets.ndim != 2 or offsets.shape[1] != centre.size:
+        if path.ndim != 2 or path.shape[1] != centre.size:
             raise ValueError(
                 f"along must be one run of descend over these {centre.size} parameters."
             )
-        offsets = offsets - centre
+        offsets = path - centre
         finite = offsets[np.isfinite(offsets).all(axis=1)]
         if min(finite.shape) < 2 or not finite.any():
             raise ValueError(
@@ -58,9 +67,7 @@ def loss_slice(
     losses, slopes = np.empty((points, points)), np.empty((points, points, 2))
     with np.errstate(all="ignore"):
         for i, j in np.ndindex(losses.shape):
-            loss, gradient = value_and_grad(f)(
-                unflatten(centre + (xs[j], ys[i]) @ directions, params)
-            )
+            loss, gradient = differentiate(unflatten(centre + (xs[j], ys[i]) @ directions, params))
             losses[i, j], slopes[i, j] = to_host(loss), directions @ flatten(gradient)
     variables = {"loss": (("y", "x"), losses), "gradient": (("y", "x", "parameter"), slopes)}
     return xr.Dataset(variables | extra, {"x": xs, "y": ys})

@@ -1,9 +1,8 @@
 """The shape of a loss: its height and gradient over a plane, and its curvature at a point."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,10 +12,10 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.trees import Tree
 from workbench.studies.batches import Pointwise
-from workbench.studies.vectors import flatten, in_float64, unflatten
-from workbench.tracing.transforms.derivatives import Function, grad, vjp
-
-Product: TypeAlias = Callable[[np.ndarray], np.ndarray]
+from workbench.studies.frameworks import loss_of
+from workbench.studies.frameworks.plain import Product
+from workbench.studies.vectors import flatten
+from workbench.tracing.transforms.derivatives import Function
 
 DENSE_UP_TO = 200  # With this few parameters, forming the Hessian is cheaper than iterating.
 PRODUCTS = 4000  # The most that one eigenvalue may cost. Up to this size, forming it is a way out.
@@ -69,11 +68,11 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
     >>> curvature(lambda w: 5 * w[0] ** 2 + w[1] ** 2, [0.0, 0.0])
     (10.0, 2.0)
     """
-    params = in_float64(params, "params")
-    with np.errstate(all="ignore"):
-        if not np.isfinite(loss := flatten(f(params))).all():
-            raise ValueError(f"The loss is {loss[0]} at these parameters. Choose another point.")
-    size, times = flatten(params).size, hessian_times(f, params)
+    loss = loss_of(f, params, "params")
+    params = loss.widest(loss.start)
+    if not np.isfinite(value := loss.value(params)):
+        raise ValueError(f"The loss is {value} at these parameters. Choose another point.")
+    size, times = flatten(params).size, _finite(loss.hessian_times(params))
     if size > DENSE_UP_TO:
         beta, gamma = _largest(times, size), 0 - _largest(lambda v: -times(v), size)
         lost = [name for name, value in [("largest", beta), ("smallest", gamma)] if np.isnan(value)]
@@ -100,11 +99,12 @@ def curvature(f: Function, params: Tree) -> tuple[float, float]:
 
 def hessian_times(f: Function, params: Tree) -> Product:
     """The function that multiplies a vector by the Hessian of ``f`` at ``params``."""
-    _, pullback = vjp(grad(f), params)
+    return _finite(loss_of(f, params, "params").hessian_times(params))
 
+
+def _finite(unchecked: Product) -> Product:
     def times(v: np.ndarray) -> np.ndarray:
-        product = flatten(pullback(unflatten(v.ravel(), params)))
-        if not np.isfinite(product).all():
+        if not np.isfinite(product := unchecked(v)).all():
             raise ValueError("The Hessian is not finite at these parameters. Choose another point.")
         return product
 

@@ -45,6 +45,8 @@ class Page {
     let value = control.type == "checkbox" && !control.hasAttribute("value") ? String(control.checked) : control.value
     if (control.closest("fieldset")) value = JSON.stringify([...control.closest("fieldset").querySelectorAll(":checked")].map((x) => x.value))
     control.isEdited = false
+    if ("repeat" in control.dataset) return (this.isRepeating = !this.isRepeating), this.repeat()
+    if ("stop" in control.dataset) this.isRepeating = false
     if (set) this.line.request({kind: "set", name: set, value}, `set ${set}`)
     if (action) this.line.request({kind: "do", name: action, value, about})
     if (upload && files.length) {
@@ -75,6 +77,7 @@ class Page {
     this.root.dataset.state = isSettled ? screen.state : "busy"
     this.root.querySelector("[data-part=body]").inert = screen.state == "older"
     if (Object.keys(changes).some((key) => key == "body" || key == "link" || key.startsWith("plots "))) this.draw()
+    this.repeat()
     if (!this.line.isPage) return
     if (changes.formula) this.typeset(changes.formula)
     // The address is left as it came until something changes. One entry in the history serves all changes.
@@ -86,6 +89,16 @@ class Page {
         history.replaceState(null, "", `?${new URLSearchParams({...JSON.parse(screen.link), ...(theme && {theme})})}`)
       }, 100)
     }
+  }
+
+  // While Play is down, its action is asked for again each time that the last result is on view.
+  repeat() {
+    const button = this.root.querySelector("[data-repeat]"), {state} = this.root.dataset
+    this.isRepeating &&= button && !button.disabled && state != "older" && this.root.isConnected
+    if (button) button.textContent = this.isRepeating ? "Pause" : "Play"
+    clearTimeout(this.repeating)
+    if (!this.isRepeating || state == "busy") return
+    this.repeating = setTimeout(() => this.line.request({kind: "do", name: button.dataset.do, value: ""}), 60)
   }
 
   async draw() {

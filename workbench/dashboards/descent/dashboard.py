@@ -12,7 +12,7 @@ import xarray as xr
 
 import workbench as wb
 from workbench.dashboards.descent import words
-from workbench.dashboards.descent.extras import Slices, Stability, relief
+from workbench.dashboards.descent.extras import Slices, Stability, raised
 from workbench.dashboards.descent.racing import PLAYER, Race, Run, unit
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
@@ -176,7 +176,7 @@ class Optimizers(Dashboard):
             body = [Stability.of(measured, v.relative_rate, v.momentum)]
             table = partial(measured.assign(beta=measured.beta).to_dataframe().reset_index)
         elif v.view == "3d":
-            body = [relief(land, runs)]  # type: ignore[list-item]
+            body = [raised(land, runs)]  # type: ignore[list-item]
         else:
             race = Race.of(land, runs, _outline(v.constraint), rates, v.relative_rate, v.momentum)
             body = [PLAYER.format(steps=v.steps), race]  # type: ignore[list-item]

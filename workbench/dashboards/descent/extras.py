@@ -1,8 +1,6 @@
 """The other tabs: the surface in 3-D, the stability map, and slices of a network's loss."""
 
-import json
 from collections.abc import Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,50 +11,19 @@ from bokeh.palettes import Viridis256
 from workbench.dashboards.descent.racing import COLOURS, Run
 from workbench.dashboards.parts import charts
 from workbench.dashboards.parts.drawing import Plots
+from workbench.dashboards.parts.relief import Path, relief
 from workbench.dashboards.parts.surface import SurfacePlot
-from workbench.plots.geometry import shading
 from workbench.plots.palette import BLUE, GREY, ORANGE, RED
 from workbench.studies.landscapes import Landscape
 
 
-def relief(land: Landscape, runs: Sequence[Run]) -> str:
-    """A figure for plotly.js, which only those who open this tab have to load."""
-    surface, problem = (
+def raised(land: Landscape, runs: Sequence[Run]) -> str:
+    paths = [Path(x.label, x.points, x.losses, COLOURS[x.racer], 2 if x.faint else 6) for x in runs]
+    return relief(
         land.surface.isel(x=slice(None, None, 3), y=slice(None, None, 3)),
-        land.problem,
+        land.problem.labels,
+        paths,
     )
-    ground = _listed(x=surface.x, y=surface.y, z=shading(surface))
-    look = {"colorscale": [[0, "#08306b"], [1, "#deebf7"]], "opacity": 0.85, "showscale": False}
-    traces = [{"type": "surface", "hoverinfo": "skip", **ground, **look}]
-    for run in runs:
-        x, y = run.points.T
-        seen = (np.clip(x, *problem.x) == x) & (np.clip(y, *problem.y) == y)
-        x, y, z = np.where(seen, [x, y, shading(surface, run.losses) + 0.02], np.nan)
-        line = {"color": COLOURS[run.racer], "width": 2 if run.faint else 6}
-        style = {"name": run.label, "line": line, "marker": {"size": 2}}
-        traces.append({"type": "scatter3d", **_listed(x=x, y=y, z=z), **style})
-    titles = zip(
-        ("xaxis", "yaxis", "zaxis"), (*problem.labels, "loss, on a log scale"), strict=True
-    )
-    axes = {
-        axis: {"title": {"text": title}, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
-        for axis, title in titles
-    }
-    eye, ratio = {"x": 1.15, "y": -1.25, "z": 0.9}, {"x": 1.2, "y": 1.2, "z": 0.6}
-    layout = {
-        "title": {"text": "Drag to turn it", "x": 0},
-        "scene": axes | {"aspectratio": ratio, "camera": {"eye": eye}},
-        "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "font": {"family": charts.FONT, "color": GREY},
-        "uirevision": "keep the camera",
-    }
-    return f'<div data-relief="{escape(json.dumps({"data": traces, "layout": layout}))}"></div>'
-
-
-def _listed(**arrays: Any) -> dict[str, Any]:
-    """JSON has null for a gap."""
-    return {name: np.ma.masked_invalid(np.asarray(x)).tolist() for name, x in arrays.items()}
 
 
 class Stability(Plots):

@@ -1,22 +1,23 @@
 """/tracing: what a function's graph looks like, why it retraces, and the kernels that it becomes."""
 
-import importlib.util
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from html import escape
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 import workbench as wb
-from workbench.dashboards.graphs import fusion
-from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, derivative, source_of
+from workbench.dashboards.graphs import fusion, own
+from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, derivative
+from workbench.dashboards.graphs.pictures import FOOTNOTE, GRAPHS, files, pictures, table
 from workbench.dashboards.parts import text
+from workbench.dashboards.parts.calls import Call, source_of
 from workbench.dashboards.parts.dashboard import Dashboard
 from workbench.dashboards.parts.fields import (
+    Source,
     Tabs,
     Text,
     worded,
@@ -25,10 +26,8 @@ from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Values
 from workbench.dashboards.parts.state import Preset
 from workbench.functions.concrete import ConcreteFunction
-from workbench.functions.drawing import svg
 from workbench.plots.palette import BLUE, GREEN, GREY
 
-GRAPHS = {"function": "Function", "gradient": "Gradient", "second": "Second derivative"}
 DTYPES = "float32", "float64", "float16"
 
 
@@ -98,7 +97,7 @@ class Tracing(Dashboard):
         ),
     }
 
-    function = Choice(list(BY_NAME), label="Function")
+    function = Source({name: name for name in BY_NAME}, own=(Call,), label="Function")
     shape1 = Text("3", label="First argument: shape")
     dtype1, name1 = Choice(DTYPES, label="dtype"), Text("", label="name (optional)")
     shape2 = Text("32, 3", label="Second argument: shape")
@@ -107,17 +106,26 @@ class Tracing(Dashboard):
     graph = Choice(worded(GRAPHS), label="Graph")
     device = Choice(worded(fusion.LANGUAGES), label="Source")
 
+    @classmethod
+    def of(cls, f: Any, *args: Any) -> Self:
+        """The graphs and kernels of your own ``f(*args)``."""
+        return cls(function=Call(f, args))
+
     def _unused(self, v: Values) -> set[str]:
         of_specs = {"shape1", "dtype1", "name1", "shape2", "dtype2", "name2"}
-        return of_specs if v.view == "kernels" else {"graph", "device"}
+        of_kernels = {"graph", "device"} | (set() if v.function in BY_NAME else of_specs)
+        return of_specs if v.view == "kernels" else of_kernels
 
     @classmethod
     def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
-        shape1, shape2 = EXAMPLES[BY_NAME[v.function]]
-        return {"shape1": shape1, "shape2": shape2} if name == "function" else {}
+        if name != "function" or v.function not in BY_NAME:
+            return {}
+        return dict(zip(("shape1", "shape2"), EXAMPLES[BY_NAME[v.function]], strict=True))
 
     @classmethod
     def compute(cls, v: Values) -> Result:
+        if isinstance(v.function, Call):
+            return own.compute(v)
         f = BY_NAME[v.function]
         if v.view == "kernels":
             return fusion.compute(v)
@@ -138,11 +146,10 @@ class Tracing(Dashboard):
         counts = [len(concrete.graph.nodes) for concrete in graphs.values()]
         names = " and ".join(f"“{spec.name}”" for spec in graphs["Function"].inputs)
         retraces = {how: _why_it_traces(traced, call) for how, call in calls.items()}
-        has_onnx = bool(importlib.util.find_spec("onnx"))
         return Result(
-            body=[_pictures(graphs, has_onnx), _about(source_of(f), graphs["Function"], retraces)],
-            table=partial(_table, graphs),
-            files={_filename(name): partial(_onnx, x) for name, x in graphs.items()},
+            body=[pictures(graphs), _about(source_of(f), graphs["Function"], retraces)],
+            table=partial(table, graphs),
+            files=files(graphs),
             notice=(
                 f"The inputs are named {names}. The function has {counts[0]} nodes, its gradient "
                 f"{counts[1]}, and its Hessian times a vector of ones {counts[2]}: a derivative is "
@@ -151,10 +158,7 @@ class Tracing(Dashboard):
             check=wb.check_gradient(wb.function(f), *point, argnums=0, order=2),
             checked="The gradient of a replay in float64, to second order,",
             ran=f"Tracing took {1000 * seconds:.1f} ms.",
-            footnote=(
-                "Blue boxes are inputs and green ones outputs. A ? is a size that is left open. "
-                "Some lines carry only a shape, as into broadcast_like."
-            ),
+            footnote=FOOTNOTE,
             code=_code(f, specs, calls, sizes),
         )
 
@@ -169,32 +173,6 @@ def _about(source: str, concrete: ConcreteFunction, retraces: dict[str, str]) ->
         f"<h3>The code</h3><pre>{escape(source)}</pre>",
         f'<h3>When it traces again</h3><div class="wrapped">{log}</div>',
     )
-
-
-def _pictures(graphs: dict[str, ConcreteFunction], has_onnx: bool) -> str:
-    cells = ""
-    for name, concrete in graphs.items():
-        picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs])
-        file = text.row(text.download(f"{name} as ONNX", _filename(name))) if has_onnx else ""
-        cells += f'<div class="graph"><h3>{name}</h3><div class="tall">{picture}</div>{file}</div>'
-    return f'<div class="columns graphs">{cells}</div>'
-
-
-def _filename(name: str) -> str:
-    return f"{name.lower().replace(' ', '-')}.onnx"
-
-
-def _onnx(concrete: ConcreteFunction) -> bytes:
-    return concrete.to_onnx().SerializeToString()
-
-
-def _table(graphs: dict[str, ConcreteFunction]) -> pd.DataFrame:
-    rows = [
-        (name, place, node.op, str(node.output))
-        for name, concrete in graphs.items()
-        for place, node in enumerate(concrete.graph.nodes, start=1)
-    ]
-    return pd.DataFrame(rows, columns=["graph", "node", "op", "output"])
 
 
 def _shape(name: str, typed: str) -> tuple[int | None, ...]:

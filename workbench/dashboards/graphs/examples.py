@@ -1,12 +1,12 @@
 """The functions that /tracing offers. Each takes two arrays and gives a number."""
 
 import inspect
-import re
 from typing import Any
 
 import numpy as np
 
 import workbench as wb
+from workbench.arrays.trees import tree_map
 
 
 def neuron(w: Any, x: Any) -> Any:
@@ -69,12 +69,8 @@ BY_NAME = {f.__name__: f for f in EXAMPLES}
 def derivative(f: Any, graph: str) -> Any:
     """The function itself, its gradient, or its Hessian times ones, in its first argument."""
 
-    def second(a: Any, b: Any) -> Any:
-        return wb.hvp(lambda a: f(a, b), a, np.ones_like(a))
+    def second(first: Any, *rest: Any) -> Any:
+        return wb.hvp(lambda a: f(a, *rest), first, tree_map(np.ones_like, first))
 
     second.__signature__ = inspect.signature(f)  # type: ignore[attr-defined]
     return {"function": f, "gradient": wb.grad(f), "second": second}[graph]
-
-
-def source_of(f: Any) -> str:
-    return re.sub(r": Any| -> Any|  # noqa.*", "", inspect.getsource(f)).strip()

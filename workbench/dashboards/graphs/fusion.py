@@ -1,6 +1,5 @@
 """The tab Kernels of /tracing: which nodes fused, the text of each kernel, and what that gains."""
 
-from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -11,9 +10,10 @@ import pandas as pd
 import workbench as wb
 from workbench.compiler.kernels import Kernel
 from workbench.compiler.running import Plan
-from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, LARGE, derivative, source_of
+from workbench.dashboards.graphs.examples import BY_NAME, EXAMPLES, LARGE, derivative
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import explain
+from workbench.dashboards.parts.calls import source_of
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Values
@@ -59,24 +59,49 @@ reference, fused = wb.function(f, backend="reference"), wb.function(f, backend="
 rng = np.random.default_rng(0)
 args = [rng.uniform(0.5, 1.5, shape).astype("float32") for shape in {LARGE[f]}]
 print({{"reference": cost(reference, args), "fused": cost(fused, args)}})"""
+    code = f"""{script}
+
+for kernel in fused.get_concrete_function(*args).kernels:
+    print(kernel.ops, kernel.source({v.device!r}))
+
+rng = np.random.default_rng(0)
+point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
+check = wb.check_gradient(wb.function({name}, backend="fused"), *point, argnums=0)
+print(check)"""
+    checked = "On small inputs, the gradient of the fused function"
+    return shown(
+        concrete,
+        source,
+        v.device,
+        partial(_measured, script),
+        check=check,
+        checked=checked,
+        code=code,
+    )
+
+
+def shown(
+    concrete: ConcreteFunction, source: str, device: str, measure: Any, **more: Any
+) -> Result:
+    """``measure`` gives each backend's costs, once the rest has been sent."""
     where, count = table(concrete)["where"], len(concrete.kernels)
     calls, gone = (sum(where == words) for words in ("NumPy", "simplified away"))
     plan = plan_of(concrete)
     picture = svg(concrete.graph, [str(spec.name) for spec in concrete.inputs], plan)
     fused = f'<h3>What fused</h3>{legend(plan)}<div class="tall fusion">{picture}</div>'
-    lower = text.columns(fused, _sources(plan.kernels, v.device))
+    lower = text.columns(fused, _sources(plan.kernels, device))
 
     def body(markup: str) -> list[str]:
         code = f"<h3>The code</h3><pre>{escape(source)}</pre>"
         return [text.columns(code, f"<h3>The gain on this CPU</h3>{markup}"), lower]
 
-    def measured() -> Result:
+    def measured() -> list[str]:
         try:
-            return replace(result, body=body(gain(_measured(script))), later=None)
+            return body(gain(measure()))
         except Exception as error:
-            return replace(result, body=body(text.errors([explain(error)])), later=None)
+            return body(text.errors([explain(error)]))
 
-    result = Result(
+    return Result(
         body=body(text.paragraph("Measuring…", "quiet")),
         later=measured,
         table=partial(table, concrete),
@@ -86,25 +111,13 @@ print({{"reference": cost(reference, args), "fused": cost(fused, args)}})"""
             f"NumPy and {gone or 'none'} simplified away. A kernel writes to memory only what is "
             "needed outside it."
         ),
-        check=check,
-        checked="On small inputs, the gradient of the fused function",
-        ran="",
+        **more,
         footnote=(
             "A node is simplified away if it is constant, repeats another, changes no entry, or only "
             "lends its shape. A node with two numbers has work in both kernels. Times are the best "
             "of seven, and memory leaves out the inputs. The CUDA C is shown here, and not run."
         ),
-        code=f"""{script}
-
-for kernel in fused.get_concrete_function(*args).kernels:
-    print(kernel.ops, kernel.source({v.device!r}))
-
-rng = np.random.default_rng(0)
-point = [rng.uniform(0.5, 1.5, shape) for shape in {sizes}]
-check = wb.check_gradient(wb.function({name}, backend="fused"), *point, argnums=0)
-print(check)""",
     )
-    return result
 
 
 def plan_of(concrete: ConcreteFunction) -> Plan:
@@ -140,7 +153,7 @@ def gain(costs: dict[str, tuple[float, float]]) -> str:
 
 def _sources(kernels: list[Kernel], device: str) -> str:
     """A fold for each kernel. The largest is open, and opening another closes it."""
-    largest, folds = max(kernels, key=lambda kernel: len(kernel.ops)), ""
+    largest, folds = max(kernels, key=lambda kernel: len(kernel.ops), default=None), ""
     for k, kernel in enumerate(kernels, start=1):
         # CUDA's prelude is the same for every kernel, so it goes last.
         prelude, start, rest = kernel.source(device).rpartition('extern "C"')  # type: ignore[arg-type]

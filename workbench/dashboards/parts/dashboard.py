@@ -146,9 +146,7 @@ class Dashboard(State):
             return
         try:
             with in_turn():
-                completed = outcome._replace(
-                    result=result.later() if result.later else result.with_check()
-                )
+                completed = outcome._replace(result=result.completed())
         except Exception as error:
             completed = outcome._replace(problem=explain(error))
         with self._computing:

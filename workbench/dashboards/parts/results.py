@@ -26,7 +26,12 @@ class Result:
     is_handout: bool = True  # Whether it can be saved as HTML.
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)  # The body has buttons.
     labels: Mapping[str, str] = field(default_factory=dict)  # For controls whose label it decides.
-    later: Callable[[], "Result"] | None = None  # The same with a part that no control waits for.
+    later: Callable[[], Sequence[Any]] | None = (
+        None  # The body, with a part that no control waits for.
+    )
+
+    def completed(self) -> "Result":
+        return (replace(self, body=self.later(), later=None) if self.later else self).with_check()
 
     def with_check(self) -> "Result":
         return replace(self, check=self.check()) if callable(self.check) else self

@@ -1,0 +1,6 @@
+"""For ``panel serve apps/*.py``."""
+
+from workbench.dashboards import Training
+from workbench.dashboards.site import page
+
+page(Training).servable()

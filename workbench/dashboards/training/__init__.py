@@ -1,0 +1,1 @@
+"""/training: a network that trains live, and what is wrong with it."""
