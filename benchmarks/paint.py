@@ -80,7 +80,7 @@ def repaint(page: Any, slider: str, source: str, column: str) -> float:
     for _ in range(12):
         page.wait_for_timeout(400)
         page.evaluate(WATCH, source)
-        page.locator(f".setting-{slider} input").press("ArrowRight")
+        page.locator(f".setting-{slider}").get_by_role("slider").press("ArrowRight")
         times.append(page.evaluate("painted") / 1000)
     return statistics.median(times[1:])
 
