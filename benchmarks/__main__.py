@@ -11,6 +11,7 @@ SUITES = (
     "autodiff",
     "programs",
     "checker",
+    "training",
     "privacy",
     "tables",
     "paint",

@@ -62,6 +62,12 @@ ANSWERS = {
         (2, "0.8", "moves 16 MB"),
         (3, "lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True)", "NaN"),
     ],
+    "09": [
+        (1, "0.1", "vanishing"),
+        (1, "6", "exploding"),
+        (2, "1e-5", "rate too low"),
+        (2, "100", "rate too high"),
+    ],
 }
 
 
