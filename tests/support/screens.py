@@ -59,7 +59,7 @@ class Screen:
 
     def act(self, kind, **message):
         answer = self.ask(kind, **message)
-        self.until(lambda: self.state != "busy")
+        self.until(lambda: self.state != "busy" and "running" not in self.parts.get("verdict", ""))
         return answer
 
     def until(self, condition):
@@ -222,7 +222,7 @@ def computed(kind, preset=None, **settings):
     """A result's fields and ``values``, without the cost of plots. ``drawn`` is what those were given."""
     values = kind._changed(kind._defaults(), {**kind.presets.get(preset, {}), **settings})
     with mock.patch.object(Plots, "of") as draw:
-        result = kind.compute(values)
+        result = kind.compute(values).with_check()
     return SimpleNamespace(**vars(result), values=values, drawn=draw.called and draw.call_args.args)
 
 

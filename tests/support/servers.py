@@ -32,6 +32,9 @@ def running(module, *arguments, **options):
             yield address[0]
         finally:
             server.terminate()
-            server.wait()
+            # JupyterLab does not exit if the signal finds it in the middle of a request.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.wait(15)
+            server.kill()
             if reader.is_alive():
                 reader.join()

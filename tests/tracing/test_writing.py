@@ -387,10 +387,11 @@ def test_pythons_own_functions_see_shadows_in_containers():
 )
 def test_a_tape_is_freed_without_the_collector(f):
     gc.collect()
+    others = [x for x in gc.get_objects() if type(x) is Tape]
     gc.disable()
     try:
         wb.grad(f)(np.ones(9))
-        assert not any(type(x) is Tape for x in gc.get_objects())
+        assert sum(type(x) is Tape for x in gc.get_objects()) == len(others)
     finally:
         gc.enable()
 
