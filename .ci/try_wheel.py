@@ -26,7 +26,7 @@ for arguments, route, expected in [
     (
         "lab course -- --no-browser --allow-root --ip 127.0.0.1 --IdentityProvider.token=t",
         "api/contents?token=t",
-        "08-kernels",
+        "09-training",
     ),
 ]:
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
@@ -43,4 +43,6 @@ for arguments, route, expected in [
                 assert expected in answer.read().decode(), arguments
         finally:
             server.terminate()
+            time.sleep(2)
+            server.kill()  # JupyterLab does not exit if the signal finds it in the middle of a request.
 print("The installed package works.")

@@ -296,11 +296,11 @@ def test_divergence_is_a_result(name):
 
 def test_full_batch_descent_reaches_the_edge_of_stability():
     model = wb.problems.network(depth=2, loss="squared error")
-    sharpness = wb.train(model, optim.sgd(0.2), 1500, sharpness_every=100).history.sharpness.dropna(
+    sharpness = wb.train(model, optim.sgd(0.1), 1500, sharpness_every=100).history.sharpness.dropna(
         "step"
     )
-    assert sharpness[1] < 0.7 * 10
-    np.testing.assert_allclose(sharpness[-5:], 2 / 0.2, 0.1)
+    assert sharpness[1] < 0.5 * 2 / 0.1
+    np.testing.assert_allclose(sharpness[-5:], 2 / 0.1, 0.1)
 
 
 X, Y = blobs()

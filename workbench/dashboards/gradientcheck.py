@@ -194,7 +194,9 @@ class Evidence(Plots):
                 self._points[name], k=k[chosen], analytic=analytic, numeric=numeric, **columns
             )
         middles = {float(k[np.array(owners) == name].mean()): name for name in names}
-        self._where.xaxis.major_label_orientation = 0.9 if len("".join(names)) > 30 else 0
+        self._where.xaxis.major_label_orientation = (
+            0.9 if len("".join(names)) > 30 or len(names) > 6 else 0
+        )
         self._ticks.ticks = list(middles)
         self._where.xaxis.major_label_overrides = {
             at: name.replace(" (second order)", "″") for at, name in middles.items()
@@ -205,9 +207,8 @@ class Evidence(Plots):
         worst = report.worst or next(iter(entries), None)
         curve = worst.curve if worst else np.empty((0, 2))
         charts.fill(self._curve, step=curve[:, 0], gap=np.maximum(curve[:, 1], FLOOR))
-        self._steps.title.text = (
-            f"Gap by step size, at {worst}" if worst else "Nothing was compared"
-        )
+        place = worst and (f"in {worst.argument}" if worst.index is None else f"at {worst}")
+        self._steps.title.text = f"Gap by step size, {place}" if worst else "Nothing was compared"
 
 
 def evidence_table(report: Report) -> pd.DataFrame:

@@ -100,7 +100,7 @@ def _completed(problem: Problem) -> Problem:
     spans = np.column_stack([[found.x, found.y], found.start, found.minimum])
     margins = np.ptp(spans, axis=1, keepdims=True) * [-0.05, 0.05]
     x, y = map(tuple, (np.sort(spans)[:, [0, -1]] + margins).tolist())
-    return replace(found, **{"x": x, "y": y} | given)
+    return replace(replace(found, x=x, y=y), **given)
 
 
 def _searched(loss: Function) -> tuple[Problem, np.ndarray | None, Bowl | None]:

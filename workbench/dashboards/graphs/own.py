@@ -45,7 +45,7 @@ def compute(v: Values) -> Result:
             raise ValueError(
                 "The first argument holds no floats, so only the function has a graph."
             )
-        both = {x: wb.function(functions[v.graph], backend=x) for x in ("reference", "fused")}  # type: ignore[arg-type]
+        both = {x: wb.function(functions[v.graph], backend=x) for x in ("reference", "fused")}
         code += f"""fused = wb.function({name}, backend="fused")  # Or of wb.grad({name}).
 for kernel in fused.get_concrete_function(*args).kernels:
     print(kernel.ops, kernel.source({v.device!r}))"""

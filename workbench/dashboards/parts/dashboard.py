@@ -176,7 +176,7 @@ class Dashboard(State):
         lesson = getattr(self.presets.get(preset), "lesson", "") or self._introduction
         labels = result.labels if result and not problem else {}
         tabs, controls, unused, buttons = list[str](), [], self._unused(v), self._buttons()
-        if self.presets:
+        if self.presets and "presets" not in unused:
             options = {"": "choose one…"} | {name: name for name in self.presets}
             presets = menu('data-do="preset"', options, preset)
             controls.append(f'<label class="setting-preset"><span>Presets</span>{presets}</label>')

@@ -21,7 +21,9 @@ class Path(NamedTuple):
     width: float
 
 
-def relief(surface: xr.Dataset, labels: tuple[str, str], paths: Sequence[Path]) -> str:
+def relief(
+    surface: xr.Dataset, labels: tuple[str, str], paths: Sequence[Path], distance: float = 1
+) -> str:
     """A figure for plotly.js, which only those who open this tab have to load."""
     ground = _listed(x=surface.x, y=surface.y, z=shading(surface))
     look = {"colorscale": [[0, "#08306b"], [1, "#deebf7"]], "opacity": 0.85, "showscale": False}
@@ -40,9 +42,12 @@ def relief(surface: xr.Dataset, labels: tuple[str, str], paths: Sequence[Path]) 
         axis: {"title": {"text": title}, "gridcolor": GREY, "showticklabels": axis != "zaxis"}
         for axis, title in titles
     }
-    eye, ratio = {"x": 1.15, "y": -1.25, "z": 0.9}, {"x": 1.2, "y": 1.2, "z": 0.6}
+    eye, ratio = (
+        {"x": 1.15 * distance, "y": -1.25 * distance, "z": 0.9 * distance},
+        {"x": 1.2, "y": 1.2, "z": 0.6},
+    )
     layout = {
-        "title": {"text": "Drag to turn it", "x": 0},
+        "title": {"text": "Drag to turn it", "x": 0, "font": {"size": 13}},
         "scene": axes | {"aspectratio": ratio, "camera": {"eye": eye}},
         "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
         "paper_bgcolor": "rgba(0,0,0,0)",

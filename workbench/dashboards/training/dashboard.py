@@ -3,7 +3,6 @@
 import copy
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +24,7 @@ from workbench.studies.training.model import Model
 from workbench.studies.training.runs import Run
 
 MOST_STEPS, MOST_EARLIER = 2000, 3
+STEPS = 0, 10, 20, 50, 100, 200, 300, 500, 1000, 1500, MOST_STEPS
 RATES = decades(-6, 1, (1, 1.5, 2, 3, 5, 7))
 OF_RUNS = {"run": views.of_run, "surface": views.of_surface, "sharpness": views.of_sharpness}
 
@@ -87,23 +87,21 @@ class Training(Dashboard):
         {x: x for x in (*PLANAR, "digits")}, own=(Model, pd.DataFrame, Unready), label="Data"
     )
     target = Column(_targets, value="", label="Column to predict")
-    depth = Slider(0, 10, value=3, label="Hidden layers")
-    width = Slider([2, 4, 8, 16, 24, 32], value=16, label="Width")
-    activation = Choice(list(ACTIVATIONS), label="Activation")
-    loss = Choice(LOSSES, label="Loss")
-    scale = Slider([0.0, *decades(-2, 1, (1, 2, 3, 5))], value=1.0, label="Initial scale")
-    bias = Slider(-3.0, 1.0, value=0.0, step=0.25, label="Initial bias")
-    normalize = Toggle(label="Layer norm")
+    rate = Slider(RATES, value=0.01, label="Learning rate η")
+    steps = Steps(STEPS, value=300, label="Steps")
+    against = Choice(["batch size", "momentum"], label="Map the rate against")
     optimizer = Choice(recipe.OPTIMIZERS, value="adam", label="Optimizer")
     clip = Choice({"none": None, "0.1": 0.1, "1": 1, "10": 10}, label="Clip norm")
     batch_size = Choice(
         {"all": None} | {str(x): x for x in (4, 16, 32, 64, 256)}, label="Batch size"
     )
-    rate = Slider(RATES, value=0.01, label="Learning rate η")
-    steps = Steps(
-        [0, 10, 20, 50, 100, 200, 300, 500, 1000, 1500, MOST_STEPS], value=300, label="Steps"
-    )
-    against = Choice(["batch size", "momentum"], label="Map the rate against")
+    activation = Choice(list(ACTIVATIONS), label="Activation")
+    depth = Slider(0, 10, value=3, label="Depth")
+    width = Slider([2, 4, 8, 16, 24, 32], value=16, label="Width")
+    scale = Slider([0.0, *decades(-2, 1, (1, 2, 3, 5))], value=1.0, label="Initial scale")
+    bias = Slider(-3.0, 1.0, value=0.0, step=0.25, label="Initial bias")
+    loss = Choice(LOSSES, label="Loss")
+    normalize = Toggle(label="Layer norm")
 
     def __init__(self, model: Model | None = None, **settings: Any) -> None:
         self._paused: list[Any] = []
@@ -153,18 +151,12 @@ class Training(Dashboard):
 
     def _unused(self, v: Values) -> set[str]:
         unused = set() if isinstance(v.data, pd.DataFrame) else {"target"}
-        unused |= {*recipe.OF_NETWORK, "data"} if isinstance(v.data, Model) else set()
+        unused |= {*recipe.OF_NETWORK, "data", "presets"} if isinstance(v.data, Model) else set()
         unused |= {"against"} if v.view != "rates" else {"steps"}
         return unused | ({*recipe.OF_RUN, "steps"} if v.view == "check" else set())
 
     def _buttons(self) -> Mapping[str, str]:
         return {"data": uploads.button("upload", "Upload")}
-
-    def _screen(self) -> dict[str, str]:
-        screen = super()._screen()
-        if isinstance(self._values.data, Model):  # The presets are of the built-in network.
-            screen["controls"] = screen["controls"].partition("</label>")[2]
-        return screen
 
     def _form(self, v: Values) -> str:
         is_upload = isinstance(v.data, Unready) or (v.upload and v.data is v.upload.table)
@@ -215,8 +207,7 @@ class Training(Dashboard):
     def _result_for(self, v: Values) -> Result:
         if self._is_served and not self._paused:
             return super()._result_for(v)
-        result = self._shown(v, self._paused)
-        return result if self._is_served else result.with_check()
+        return self._shown(v, self._paused)
 
     @classmethod
     def compute(cls, v: Values) -> Result:
@@ -226,15 +217,8 @@ class Training(Dashboard):
     def _shown(v: Values, paused: list[Any]) -> Result:
         model = recipe.model_of(v)
         if v.view in OF_RUNS:
-            result = OF_RUNS[v.view](v, model, Run(recipe.trained(v, paused)))
-        else:
-            result = (views.of_rates if v.view == "rates" else views.of_check)(v, model)
-        # The check of a large model is slow, so it waits for its tab.
-        is_due = model is not v.data or v.view == "check"
-        check = vars(model).get("_check", model.check_gradient) if is_due else None
-        return replace(
-            result, check=check, checked="" if v.view == "check" else "The gradient at the start"
-        )
+            return OF_RUNS[v.view](v, model, Run(recipe.trained(v, paused)))
+        return (views.of_rates if v.view == "rates" else views.of_check)(v, model)
 
 
 def _likeliest(data: Any, target: str) -> str:

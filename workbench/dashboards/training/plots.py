@@ -123,6 +123,7 @@ class History(Plots):
         charts.add_hover(plot, old, {"earlier": "@label"})
         charts.add_legend(plot, self._lines(plot, "loss") | {"earlier": old})
         self._lines(self._metric, "metric")
+        options["x_range"] = charts.fixed()
         self._map = _Map("gradient norms", "Gradient norm, by layer", "step", "", **options)
         ratios = charts.chart("Update ÷ weight (first layer dark)", "step", "", log="y", **options)
         colour = {
@@ -161,6 +162,7 @@ class History(Plots):
         charts.set_range(
             self._loss.x_range, 0, max(last, 10, *(steps[-1] for _, steps, _ in earlier))
         )
+        charts.set_range(self._map.plot.x_range, 0, max(last, 1))
         shown = history.isel(step=slice(None, None, 1 + last // 150))
         self._map.draw(shown.gradient_norm.values.T, list(history.layer.values), 0, max(last, 1))
         ratios = shown.update_ratio.values[:, weights].T

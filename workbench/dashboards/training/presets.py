@@ -2,8 +2,8 @@
 
 from workbench.dashboards.parts.state import Preset
 
-DEEP = {"depth": 8, "optimizer": "momentum", "rate": 0.03, "steps": 300}
-LARGE = {"depth": 6, "activation": "relu", "optimizer": "sgd", "rate": 0.1, "steps": 500}
+DEEP = {"depth": 8, "optimizer": "momentum", "rate": 0.01, "steps": 300}
+LARGE = {"depth": 6, "activation": "relu", "rate": 0.01, "steps": 300}
 DEAD = {"activation": "relu", "steps": 300}
 EDGE = {"view": "sharpness", "loss": "squared error", "optimizer": "sgd", "depth": 2, "steps": 1500}
 
@@ -34,7 +34,7 @@ PRESETS = {
     ),
     "The edge of stability": Preset(
         "Descent seeks out sharper ground, until it is as sharp as the rate can bear.",
-        **EDGE, rate=0.2,
+        **EDGE, rate=0.1,
     ),
     "…avoided by a lower rate": Preset(
         "The edge is now far above, so the loss falls smoothly. It also falls far more slowly.",

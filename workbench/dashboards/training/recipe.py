@@ -56,9 +56,9 @@ def optimizer_of(v: Values) -> Callable[[float], Any]:
 def trained(v: Values, paused: list[tuple[Any, Trainer]]) -> Trainer:
     """It goes on from a paused run if one is on the way. That gives what a new one would."""
     every = SHARPNESS_EVERY if v.view == "sharpness" else None
-    key = model_of(v), *(getattr(v, name) for name in OF_RUN), every
+    key = (model := model_of(v)), *(getattr(v, name) for name in OF_RUN), every
     found = (x for k, x in paused if k == key and x.here.step <= v.steps)
-    trainer = next(found, None) or Trainer(key[0], optimizer_of(v)(v.rate), seed_of(0), every)
+    trainer = next(found, None) or Trainer(model, optimizer_of(v)(v.rate), seed_of(0), every)
     others = [pair for pair in paused if pair[1] is not trainer]
     paused[:] = others  # One that raises is not taken up again.
     trainer.reach(v.steps)
@@ -81,5 +81,5 @@ def code(v: Values, lines: str) -> str:
     step = f"chain(wb.optim.clip_by_global_norm({v.clip}), wb.optim.{step})" if v.clip else step
     return (
         f"import workbench as wb\n\n{make}\n\ndef optimizer(rate):\n    return wb.optim.{step}\n\n"
-        f"{lines}\ncheck = model.check_gradient()\nprint(check)"
+        f"{lines}"
     )

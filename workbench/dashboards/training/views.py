@@ -37,11 +37,12 @@ def _trained(v: Values, run: Run, lines: str = "", **fields: Any) -> Result:
     every = f", sharpness_every={recipe.SHARPNESS_EVERY}" if "sharpness" in run.history else ""
     train = f"run = wb.train(model, optimizer({v.rate}), {v.steps}{every})\nprint(run)"
     steps, losses = plots.thinned(run.history.loss, 40).values()
+    fields.setdefault("table", lambda: run.history.to_dataframe().reset_index())
     return Trained(
         curve=(steps.tolist(), [float(f"{x:.4g}") for x in losses]),
         has_stopped=not run._outcome.is_finite,
         code=recipe.code(v, f"{train}\n{lines}"),
-        **{"table": lambda: run.history.to_dataframe().reset_index()} | fields,
+        **fields,
     )
 
 
@@ -81,7 +82,12 @@ def of_surface(v: Values, model: Model, run: Run) -> Result:
         v,
         run,
         "surface = run.surface()\nwb.plots.descent_paths(surface)\nwb.plots.surface_relief(surface)",
-        body=[BESIDE[0], plots.Plane.of(surface), relief(surface, plots.LABELS, [path]), BESIDE[1]],
+        body=[
+            BESIDE[0],
+            plots.Plane.of(surface),
+            relief(surface, plots.LABELS, [path], distance=1.3),
+            BESIDE[1],
+        ],
         table=lambda: surface.loss.to_dataframe().reset_index(),
         notice=(
             f"Of all the planes through the run's end, this one is closest to its path. The loss on it "
@@ -175,6 +181,7 @@ def of_check(v: Values, model: Model) -> Result:
         ],
         table=partial(evidence_table, report),
         notice=report.diagnosis,
+        check=report,
         footnote="The check is at the start, on one batch, against differences in float64.",
-        code=recipe.code(v, "").replace("\n\n\n", "\n\n"),
+        code=recipe.code(v, "check = model.check_gradient()\nprint(check)"),
     )

@@ -67,7 +67,7 @@ class TensorLoss(Loss):
             self._trained(native := self._native(point))
             return f(native, *self._batch(batch, point))
 
-    def _slopes(self, point: Tree, batch: Sequence[Any], **options: bool) -> tuple[Any, Any, Any]:
+    def _slopes(self, point: Tree, batch: Sequence[Any], **options: Any) -> tuple[Any, Any, Any]:
         with _recording():
             inputs = self._trained(native := self._native(point))
             value = self.f(native, *self._batch(batch, point))

@@ -16,7 +16,8 @@ class Feed:
     """``size`` is the number of rows in a batch, and ``rows`` in all. A loader has neither."""
 
     def __init__(self, data: Any, name: str, loss: Any, batch_size: int | None = None) -> None:
-        self.name, self.loader = name, None
+        self.name = name
+        self.loader: Any = None
         self.rows = self.size = 0
         if _is_array(data) or isinstance(data, dict):
             data = (data,)
@@ -72,7 +73,7 @@ class Feed:
         return len(self.loader) if isinstance(self.loader, Sized) else 30
 
     def _taken(self, rows: np.ndarray) -> Batch:
-        return tree_map(lambda x: getattr(x, "iloc", x)[rows], self.columns)
+        return tree_map(lambda x: (x.iloc if hasattr(x, "iloc") else x)[rows], self.columns)
 
 
 def rows_in(batch: Batch) -> int:

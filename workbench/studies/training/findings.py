@@ -44,7 +44,7 @@ def examine(history: xr.Dataset, outcome: Outcome) -> list[Finding]:
     # A wrong gradient makes any rate look bad, and a blow-up leaves dead and saturated units behind.
     is_wrong = any(x.kind == "wrong gradient" for x in found)
     found += [] if is_wrong else case.too_high()
-    found += [] if outcome.diverged else [*case.dead()] or case.vanishing()
+    found += [] if outcome.diverged else [*case.vanishing(), *case.dead()]
     return found + ([] if any(x.kind != "unused" for x in found) else [*case.too_low()])
 
 
@@ -54,13 +54,15 @@ class Case:
     def __init__(self, history: xr.Dataset, outcome: Outcome) -> None:
         self.outcome, self.model, self.names = outcome, outcome.model, outcome.model._layers
         self.history, self.norms = history, history.gradient_norm.values
-        self.steps, self.size = outcome.place.step, abs(outcome.first)
+        self.steps, self.size = outcome.place.step, np.abs(outcome.first)
         self.probes = [self._ordered(slopes) for slopes in self.model._probes]
         self.start = self._ordered(tree_leaves(self.model._loss.start))
         # A bias before a normalisation rightly has no gradient, so layers are judged by their matrices.
         self.matrices = [k for k, x in enumerate(self.start) if x.ndim > 1]
         losses = outcome.losses[np.isfinite(outcome.losses)]
-        self.has_blown_up = bool((abs(losses) > 100 * self.size).any())
+        sizes = np.linalg.norm(history.weight_norm.values, axis=1)
+        has_leapt = (sizes[1:] > 30 * np.maximum(sizes[:-1], 1)).any() and not outcome.is_finite
+        self.has_blown_up = bool(has_leapt or (abs(losses) > 100 * self.size).any())
 
     def _ordered(self, leaves: list) -> list:
         return [leaves[k] for k in self.model._loss.order]
@@ -122,25 +124,23 @@ class Case:
         )
 
     def vanishing(self) -> Iterator[Finding]:
-        typical = np.median(self.norms, axis=0)
-        faint = [k for k in self.matrices if 0 < typical[k] < 2e-3 * typical.max()]
+        # At first, since in a run that is stuck the last layers soon settle and have no gradient
+        # either. But not only at step 0, where a layer behind one of zeros has none.
+        early = self.norms[:3].max(axis=0)
+        shares, fall = early / early.max(), self.outcome.fall / self.size
         # Adam moves a layer however faint its gradient is. That is no fault while the loss falls.
-        moved = self.history.update_ratio.values.sum(axis=0)
-        is_stuck = self.outcome.fall < 0.5 * self.size and self.steps >= 20
-        faint = [
-            k for k in faint if is_stuck or (typical[k] < 1e-4 * typical.max() and moved[k] < 1e-3)
-        ]
-        if faint:
-            k, top = min(faint, key=typical.__getitem__), int(np.argmax(typical))
-            others = [j for j in faint if j != k]
+        is_still = self.history.update_ratio.values.sum(axis=0) < 0.02
+        is_harmful = (fall < 0.15) | (is_still & (fall < 0.9))
+        limits = np.where(is_harmful & (self.steps >= 20), 2e-3, np.where(is_still, 1e-4, 0))
+        if faint := [k for k in self.matrices if 0 < shares[k] < limits[k]]:
+            k, top = min(faint, key=shares.__getitem__), int(np.argmax(shares))
+            others = self._listed([j for j in faint if j != k])
             yield Finding(
                 "vanishing",
                 self.names[k],
-                f"The gradient of {self.names[k]} is about {typical[k]:.1e}, which is "
-                f"{typical[k] / typical[top]:.0e} of that of {self.names[top]}, so it hardly learns."
-                + (f" Nor do {self._listed(others)}." if len(others) > 1 else "")
-                + " Use ReLU or tanh for sigmoid, start with weights of variance 1 / fan-in, or add "
-                "normalisation or skip connections.",
+                f"The gradient of {self.names[k]} is {shares[k]:.0e} of that of {self.names[top]}, so "
+                f"it hardly learns.{others and f' It is faint in {others} too.'} Replace any sigmoid "
+                "with tanh or ReLU, start with weights of variance 1 / fan-in, or normalise between layers.",
             )
 
     def dead(self) -> Iterator[Finding]:
@@ -214,7 +214,7 @@ class Case:
             trial = self._trial(factor)
             if trial.diverged:
                 return
-            if trial.fall > max(5 * ours.fall, 0.2 * self.size):
+            if trial.fall > max(5 * ours.fall, 0.08 * self.size):
                 ratio = np.median(
                     self.history.update_ratio.values[1:][:, self.matrices or slice(None)]
                 )
@@ -245,14 +245,12 @@ class Case:
         guard = "Look for a log, a root or a division of 0, or an exp of a large number"
         if path := self.bad_input():
             text = f"{when}, {path} holds NaN or an infinity. Fill those cells, or drop their rows."
+        elif self.has_blown_up:
+            text = f"{when} the numbers overflowed, after growing. The run stopped there."
         elif len(weights):
             layer = self.names[weights[0]]
             repair = "Look at the optimizer's rate and eps" if self.steps else "Mend its start"
             text = f"{when}, {layer} holds NaN or an infinity. {repair}."
-        elif self.has_blown_up:
-            text = (
-                f"{when} the numbers overflowed, after the loss had grown. The run stopped there."
-            )
         elif np.isfinite(loss):
             # NaN flows backwards, so it began just after the last layer that has it.
             layer = self.names[slopes[-1]]

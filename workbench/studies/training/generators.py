@@ -72,12 +72,13 @@ def sources_of(*things: Any) -> list[Source]:
     if torch := sys.modules.get("torch"):
         for x in (torch.default_generator, *torch.cuda.default_generators):
             sources.append(Source(x.get_state, x.set_state, x.manual_seed))
+    kinds: Any = np.random.RandomState, getattr(torch, "Generator", ())
     for x in _reached(things):
         if isinstance(x, np.random.Generator):
             bits = x.bit_generator
             read, write = (functools.partial(f, bits, "state") for f in (getattr, setattr))
             sources.append(Source(read, write))
-        elif isinstance(x, (np.random.RandomState, getattr(torch, "Generator", ()))):
+        elif isinstance(x, kinds):
             sources.append(Source(x.get_state, x.set_state))
         elif type(x) is random.Random:
             sources.append(Source(x.getstate, x.setstate))

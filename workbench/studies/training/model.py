@@ -91,7 +91,7 @@ class Model:
         loss, in_data, in_loss = self._loss, self._draws(0), self._draws(0)
         with in_data.borrowed(advances=False):
             batch = next(self._feed.endless(np.random.default_rng(0)))
-            test = self._tests and next(self._tests.once(self._feed.size), None)
+            test = next(self._tests.once(self._feed.size), None) if self._tests else None
         if self._tests and test is None:
             raise ValueError("test_data gives no batch. Leave it out, or give it rows.")
         with in_loss.borrowed(advances=False), np.errstate(all="ignore"):

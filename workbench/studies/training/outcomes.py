@@ -58,7 +58,7 @@ class Outcome:
 
     @cached_property
     def diverged(self) -> bool:
-        rises = np.diff(self.losses[-8:]) if self.is_finite else []
+        rises = np.diff(self.losses[-8:] if self.is_finite else [0])
         # Each of the last steps went further uphill than the one before.
         runs_away = len(rises) == 7 and rises[0] > 0 and (np.diff(rises) > 0).all()
         has_risen = not self.fall >= -MARGIN * abs(self.first)

@@ -99,14 +99,18 @@ class Run:
     def _summary(self) -> str:
         last, outcome = self.history.isel(step=-1), self._outcome
         scores = "".join(
-            f" {name} is {float(x):.3g}."
+            f" {str(name).replace('_', ' ').capitalize()}: {float(x):.3g}."
             for name, x in last.items()
             if name not in ("loss", *FIGURES) and np.isfinite(x)
         )
+        is_stuck = last.step >= 20 and outcome.fall < 0.05 * abs(outcome.first)
+        verdict = (
+            "It has hardly moved, and no rule says why." if is_stuck else "Nothing looks wrong."
+        )
         return (
-            f"In {int(last.step):,} steps the loss {'diverged' if self.diverged else 'went'} from "
+            f"By step {int(last.step):,} the loss {'diverged' if self.diverged else 'went'} from "
             f"{outcome.first:.3g} to {outcome.last:.3g}.{scores}"
-            f"{'' if self.findings else ' Nothing looks wrong.'}"
+            f"{'' if self.findings else f' {verdict}'}"
         )
 
 
@@ -119,7 +123,7 @@ def _history(trainer: Trainer) -> xr.Dataset:
     names = ["loss", *model._metrics, *tests, *["sharpness"] * bool(trainer.sharpness_every)]
     by_step = {name: ("step", [row.get(name, np.nan) for row in rows]) for name in names}
     sizes = np.array([x.size or 1 for x in tree_leaves(model._loss.start)])
-    *squares, zeros = np.moveaxis(trainer.figures[:count], 1, 0)
+    *squares, zeros = np.stack(trainer.figures[:count], axis=1)
     with np.errstate(all="ignore"):
         slopes, weights, moves = np.sqrt(squares)
         ratios = np.where(weights == 0, np.sign(moves), moves / weights)
