@@ -4,7 +4,15 @@ from tests.support.cases import further
 from tests.support.pages import choose, nudge, plotted, press, settled
 
 expect = pytest.importorskip("playwright.sync_api").expect
-ROUTES = ["cross-entropy", "privacy", "box-cox", "optimizers", "gradient-check", "tracing"]
+ROUTES = [
+    "cross-entropy",
+    "privacy",
+    "box-cox",
+    "optimizers",
+    "gradient-check",
+    "tracing",
+    "training",
+]
 
 
 @pytest.mark.parametrize("route", [ROUTES[0], *further(*ROUTES[1:], "optimizers?view=3d")])
@@ -77,6 +85,7 @@ VIEWS = [
     "tangent",
 ]
 VIEWS += [f"optimizers?view={view}" for view in ("3d", "stability", "network")]
+VIEWS += [f"training?view={view}" for view in ("rates", "surface", "sharpness")]
 
 
 @pytest.mark.parametrize("route", ["privacy", FIVE, *further(*ROUTES[2:], ROUTES[0], *VIEWS)])
@@ -105,6 +114,6 @@ def test_every_tab_can_be_reached_on_a_phone(page, site):
     press(settled(page), "Table and schema")
     page.get_by_text("Column to predict").wait_for()
     places = page.locator(".tabs button, header a").all()
-    assert len(places) == 5 + 9
+    assert len(places) == 5 + 10
     assert max((box := place.bounding_box())["x"] + box["width"] for place in places) <= 390
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cases import further
 from tests.support.screens import Screen, computed, printed
-from workbench.dashboards import GradientCheck
+from workbench.dashboards import GradientCheck, Training
 from workbench.dashboards.parts.settings import Choice, Slider
 from workbench.dashboards.site import DASHBOARDS
 
@@ -27,10 +27,16 @@ SETTINGS = [
 ]
 
 
+def checking(kind):
+    """A network's check takes seconds, so it has a tab of its own."""
+    return {"view": "check"} if kind is Training else {}
+
+
 @KINDS
 def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
     page = Screen.served(kind)
-    assert f"check: {'wrong' if kind is GradientCheck else 'right'}" in page.text("verdict")
+    checked = Screen.served(kind, checking(kind))
+    assert f"check: {'wrong' if kind is GradientCheck else 'right'}" in checked.text("verdict")
     assert not page.errors
     assert (plotted := page.plotted) or kind._route == "tracing"  # It draws SVG.
     assert not [name for name, data in plotted.items() if not all(map(np.size, data.values()))]
@@ -38,7 +44,7 @@ def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
 
 @KINDS
 def test_the_printed_python_repeats_the_check(kind):
-    names = printed(result := computed(kind))
+    names = printed(result := computed(kind, **checking(kind)))
     assert (names["check"].verdict, names["check"].worst) == (
         result.check.verdict,
         result.check.worst,
@@ -108,7 +114,8 @@ def test_a_link_keeps_its_good_values_and_names_the_bad_as_text(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(kind, name) for kind in DASHBOARDS for name in kind.presets]
+    ("kind", "name"),
+    [(kind, name) for kind in DASHBOARDS if not checking(kind) for name in kind.presets],
 )
 def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
     page = Screen.served(kind)
@@ -124,7 +131,7 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
             kind,
             {"view": view} if view else {},
             id=f"{kind._route}-{view}",
-            marks=[pytest.mark.exhaustive] if view == "network" else [],
+            marks=[pytest.mark.exhaustive] if view in ("network", "rates") else [],
         )
         for kind in DASHBOARDS
         for view in (kind.view.options if "view" in kind._names() else [""])
@@ -132,7 +139,8 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
 )
 def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
     page = Screen.served(kind, settings)
-    assert page.printed()["check"].max_error == page.dashboard._outcome.result.check.max_error
+    names, check = page.printed(), page.dashboard._outcome.result.check
+    assert kind is Training if check is None else names["check"].max_error == check.max_error
     for name in page.downloads:
         content = page.save(name)
         assert content

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.cases import further
 from tests.support.screens import Screen, words
-from workbench.dashboards import BoxCox, Dashboard, Optimizers, Privacy, Slider
+from workbench.dashboards import BoxCox, Dashboard, Optimizers, Privacy, Slider, Training
 from workbench.dashboards.graphs import fusion
 from workbench.dashboards.parts import scripts
 from workbench.dashboards.parts.results import Result
@@ -176,7 +176,7 @@ TYPED = {
     "skip_rows": ["", "999"],
     "text": ["", "size"],
 }
-TAPS = {"tradeoff": "cell", "stability": "cell", "race": "start"}
+TAPS = {"tradeoff": "cell", "stability": "cell", "race": "start", "rates": "rate"}
 TIMES = re.compile(r"(took|trained in|rows in) [\d.]+ m?s\b")
 
 
@@ -267,6 +267,7 @@ def untimed(text):
 def walk(kind, seed, steps, every):
     """A notebook's page makes its own results, where the new one may use the whole class's."""
     settings = {"data": "blobs", "epochs": 1} if kind is Privacy else {}
+    settings |= {"steps": 20, "depth": 1} if kind is Training else {}
     page, rng = Screen(kind(**settings)), random.Random(seed)
     for step in range(1, steps + 1):
         print(act_at_random(page, rng))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
+from workbench.arrays.devices import is_array
 from workbench.arrays.dtypes import dtype_of, is_float
-from workbench.arrays.trees import tree_leaves
+from workbench.arrays.trees import named_leaves, tree_leaves, tree_structure
+from workbench.checks.subject import argument_names
 from workbench.dashboards.graphs import fusion
 from workbench.dashboards.graphs.examples import derivative
 from workbench.dashboards.graphs.pictures import FOOTNOTE, GRAPHS, files, pictures, table
@@ -24,6 +26,8 @@ def compute(v: Values) -> Result:
     f, args, name = v.function.f, v.function.args, name_of(v.function.f)
     source, leaves = source_of(f), tree_leaves(args[:1])
     has_slope = bool(leaves) and all(is_float(dtype_of(x)) for x in leaves)
+
+    specs = list(map(_described, args, argument_names(f, len(args))))
 
     @functools.wraps(f)
     def total(*args: Any) -> Any:
@@ -53,11 +57,11 @@ for kernel in fused.get_concrete_function(*args).kernels:
         def measure() -> dict[str, Any]:
             return {backend: cost(g, args) for backend, g in both.items()}
 
-        concrete = _drawable(both["fused"].get_concrete_function(*args))
+        concrete = _drawable(both["fused"].get_concrete_function(*specs))
         return fusion.shown(concrete, source, v.device, measure, code=code, **common)
 
     traced = {
-        GRAPHS[key]: wb.function(g).get_concrete_function(*args) for key, g in functions.items()
+        GRAPHS[key]: wb.function(g).get_concrete_function(*specs) for key, g in functions.items()
     }
     _drawable(traced["Function"])
     graphs = {title: x for title, x in traced.items() if len(x.graph.nodes) <= MOST_NODES}
@@ -73,6 +77,15 @@ for kernel in fused.get_concrete_function(*args).kernels:
         code=f"{code}concrete = wb.function({name}).get_concrete_function(*args)\nprint(concrete.graph)",
         **common,
     )
+
+
+def _described(tree: Any, name: str) -> Any:
+    """Each array of a tree needs a name of its own in a picture."""
+    leaves = (
+        wb.TensorSpec(x.shape, x.dtype, path) if is_array(x) else x
+        for path, x in named_leaves(tree, name)
+    )
+    return tree if is_array(tree) else tree_structure(tree).unflatten(leaves)
 
 
 def _drawable(concrete: Any) -> Any:
