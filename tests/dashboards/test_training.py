@@ -158,11 +158,23 @@ def test_the_tracing_page_takes_a_call():
     assert "no derivative" in Tracing.of(np.cumsum, np.arange(3))._outcome.result.notice
 
 
-@pytest.mark.parametrize("given", [{}, {"start": (-4, 6)}])
-def test_the_optimizers_page_finds_what_a_problem_leaves_out(given):
-    def loss(w):
-        return (w[0] - 1) ** 2 + (4 if w[1] > 2 else 3) * (w[1] - 2) ** 2
+def bowl(w):
+    return (w[0] - 1) ** 2 + 4 * (w[1] - 2) ** 2
 
+
+def bowl_with_a_branch(w):
+    return bowl(w) + ((w[0] - 3) ** 2 if w[0] > 3 else 0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "given"),
+    [
+        (bowl, {}),
+        (bowl, {"start": (-4, 6)}),
+        pytest.param(bowl_with_a_branch, {}, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_the_optimizers_page_finds_what_a_problem_leaves_out(loss, given):
     page = Screen(Optimizers(problem=wb.problems.Problem(loss, **given), relative_rate=1.0))
     path = page.table().dropna(subset="step")[["x", "y"]].to_numpy()
     np.testing.assert_allclose(path[-1], [1, 2], atol=1e-6)

@@ -41,10 +41,10 @@ def examine(history: xr.Dataset, outcome: Outcome) -> list[Finding]:
         found += case.too_high()
     if not outcome.is_finite:
         return [*found, *case.not_finite()]
-    # A wrong gradient makes any rate look bad, and a blow-up leaves dead and saturated units behind.
-    is_wrong = any(x.kind == "wrong gradient" for x in found)
-    found += [] if is_wrong else case.too_high()
-    found += [] if outcome.diverged else [*case.vanishing(), *case.dead()]
+    # A blow-up leaves dead and saturated units behind. So does a signal that has vanished, where the
+    # least bias turns a unit off. And a wrong gradient makes any rate look bad.
+    found += [] if outcome.diverged else [*case.vanishing()] or [*case.dead()]
+    found += [] if any(x.kind == "wrong gradient" for x in found) else case.too_high()
     return found + ([] if any(x.kind != "unused" for x in found) else [*case.too_low()])
 
 

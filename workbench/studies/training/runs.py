@@ -74,7 +74,7 @@ class Run:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What is wrong, causes first. Looking takes a few gradients, and up to three short runs."""
+        """What is wrong, layers first. Looking takes a few gradients, and up to three short runs."""
         return examine(self.history, self._outcome)
 
     def surface(self, *, points: int = 21) -> xr.Dataset:
