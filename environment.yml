@@ -12,7 +12,9 @@ dependencies:
   - jupyterlab>=4.3
   - lazy-loader>=0.4
   - llvmlite>=0.45
+  - markdown-it-py>=3
   - matplotlib-base>=3.10
+  - mdit-py-plugins>=0.4
   - ml_dtypes>=0.5
   - numba>=0.62
   - numpy>=2.1

@@ -89,12 +89,14 @@ def in_jax(size: int, name: str) -> tuple[Any, Callable[[], object]]:
 
     start, optimizer = jax.tree.map(jax.numpy.asarray, START), getattr(optax, name)(RATE)
 
-    @jax.jit
-    def step(params: Any, state: Any, x: Any, y: Any) -> Any:
-        updates, state = optimizer.update(jax.grad(loss)(params, x, y), state)
-        return optax.apply_updates(params, updates), state
-
     def bare() -> None:
+        """Each run compiles its step, on both sides."""
+
+        @jax.jit
+        def step(params: Any, state: Any, x: Any, y: Any) -> Any:
+            updates, state = optimizer.update(jax.grad(loss)(params, x, y), state)
+            return optax.apply_updates(params, updates), state
+
         params, state = start, optimizer.init(start)
         for _ in range(STEPS):
             rows = RNG.integers(ROWS, size=size)

@@ -68,6 +68,18 @@ def test_the_same_numbers_in_another_form_are_right(form):
     assert wb.Exercise(np.exp, [(A,)]).check(lambda x: form(np.exp(x)))
 
 
+def test_a_tables_labels_count():
+    errors = pd.Series({"euler": 0.1, "rk4": 1e-5})
+    swapped = errors.set_axis(["rk4", "euler"])
+    assert "has the rows ['rk4', 'euler']" in said(lambda: errors, lambda: swapped)
+    assert "Put them in that order" in said(lambda: errors, lambda: errors[::-1])
+    assert "has the columns" in said(errors.to_frame().transpose, swapped.to_frame().transpose)
+    assert wb.Exercise(lambda: errors, [()]).check(lambda: errors.reset_index(drop=True))
+    mixed = errors.reset_index(name="error")
+    assert wb.Exercise(lambda: mixed, [()]).check(lambda: mixed.assign(error=[0.3 - 0.2, 1e-5]))
+    assert "result['error']" in said(lambda: mixed, lambda: mixed.assign(error=1.0))
+
+
 def test_it_shows_the_first_input_that_fails_and_the_hint_until_it_is_right():
     exercise = wb.Exercise(lambda x, n: x**n, [(2.0, 2), (3.0, 2), (4.0, 2)], hint="Not a product.")
     assert repr(exercise.check(lambda a, b: a * b)).endswith("x = 3.0, n = 2\nHint: Not a product.")

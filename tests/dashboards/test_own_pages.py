@@ -111,6 +111,82 @@ def test_everything_that_a_page_may_return_is_shown_as_text_and_handed_out():
     assert b"data:image/png" in dashboard._file("everything.html")
 
 
+@pytest.mark.parametrize(
+    ("returned", "lines"),
+    [
+        (pd.Series({1: 1.5, 3: 0.5, 5: np.nan}), ["index,0", "1,1.5", "3,0.5", "5,"]),
+        (pd.DataFrame({"v": [1, 2, 3]}).query("v > 1"), ["index,v", "1,2", "2,3"]),
+        (pd.DataFrame({"v": [1, 2]}, [0, 1]), ["v", "1", "2"]),
+        (pd.DataFrame({"a": [1], "v": [2]}).groupby("a").agg(["max"]), ["a,v max", "1,2"]),
+        ({"error": 0.1}, ["name,value", "error,0.1"]),
+    ],
+)
+def test_a_table_keeps_its_labels(returned, lines):
+    dashboard = page(lambda: returned)()
+    assert dashboard._file("table-1.csv").decode("utf-8-sig").splitlines() == lines
+    assert shown(dashboard)["body"].count("NaN") == ("5," in lines)
+
+
+def test_plotted_numbers_say_whose_they_are():
+    @page
+    def three():
+        _, (left, right) = plt.subplots(1, 2)
+        left.scatter([1, 2], [3, 4], c=[7, 8])
+        right.bar(["euler", "rk4"], [5, 6])
+        (plot := figure(title="t")).line([0], [1], legend_label="Euler")
+        return left, plot
+
+    plotted = table(three(), "three-plots.csv").astype(object).fillna("")
+    assert plotted[["plot", "series", "value", "x label"]].values.tolist() == [
+        ["1", "1", 7, ""],
+        ["1", "1", 8, ""],
+        ["2", "1", "", "euler"],
+        ["2", "1", "", "rk4"],
+        ["t", "Euler", "", ""],
+    ]
+
+
+def test_a_control_with_no_value_starts_at_the_functions_default():
+    @page(a=Slider(1, 50), b=Slider(1, 50, value=2), c=Toggle(), d=Choice(["x", "y"]), f=Formula())
+    def defaults(a=10, b=10, c=True, d="y", f="x^2"):
+        return f"{a} {b} {c} {d} {f(3.0)}"
+
+    assert ">10 2 True y 9.0<" in shown(defaults())["body"]
+
+
+def test_a_page_may_write_into_an_option():
+    @page(a=Choice({"A": np.ones(1)}), k=Slider(0, 9))
+    def doubling(a, k):
+        a *= 2
+        return a
+
+    bodies = [shown(doubling(k=k))["body"] for k in (0, 1)]
+    bodies.append(doubling._for_everyone(doubling._defaults()).parts["body"])
+    assert all(">[2.]<" in x for x in bodies)
+
+
+def test_the_docstring_is_markdown_with_a_title_and_mathematics():
+    @page(f=Formula("x"))
+    def quiz(f):
+        r"""# Euler and RK4
+
+        **Find** $\frac{d}{dx} x^2$, [here](https://example.edu), not $\nonsense<b>$.
+
+        1. <script>alert(1)</script>
+        2. [A trap](javascript:alert(1))
+        """
+        return wb.Exercise(lambda x: 2 * x, [(3.0,)]).check(f), np.True_
+
+    words = shown(quiz())["remarks"]
+    assert quiz._title == "Euler and RK4"
+    counts = [words.count(x) for x in ("<strong>", "<svg", "<a ", "<li>", "<script", "<b>")]
+    assert counts == [1, 1, 1, 2, 0, 0]
+    assert "<svg" in quiz._summary
+    assert "<a " not in quiz._summary
+    assert "too small by a factor of 2" in shown(quiz())["body"]
+    assert "verdict right" in shown(quiz(f="2*x"))["body"]
+
+
 def test_two_visitors_at_once_do_not_draw_on_each_others_figure():
     both = threading.Barrier(2, timeout=60)
 
@@ -159,7 +235,7 @@ def test_plots_are_as_they_were_built_whatever_was_drawn_before():
         (lambda: wb.optim.sgd(-1), "ValueError in test_own_pages.py, line "),
         (lambda: __import__("sys").exit(), "SystemExit in test_own_pages.py"),
         (lambda: None, "returned nothing"),
-        (lambda: {"a": 1}, "cannot show a dict"),
+        (lambda: {1, 2}, "cannot show the type set"),
     ],
 )
 def test_a_fault_is_a_sentence_and_the_last_result_is_older(fault, sentence):
@@ -189,7 +265,7 @@ _helper = page(lambda: 1); _helper.__name__ = "_helper"
     first, second, *rest = pages_in([path])
     assert (first._route, first._summary, second._route, second._title) == (
         "my-box-cox",
-        "Mine.",
+        "<p>Mine.</p>\n",
         "learning-rate",
         "Learning rate",
     )
@@ -207,20 +283,25 @@ _helper = page(lambda: 1); _helper.__name__ = "_helper"
         ("@page(Slider(0, 1))\ndef f(x): pass", "line 2: Name each control"),
         (
             "@page(y=Slider(0, 1))\ndef f(x): pass",
-            "line 2: The controls of @page must be the arguments",
+            "line 2: The controls of @page must be the arguments .* 'y'",
         ),
         ("@page(x=Slider(1, 0))\ndef f(x): pass", "line 2: high must be .* above 1"),
         ("@page(x=Slider(0, 1, value=2))\ndef f(x): pass", "line 2: value must be .* at most 1"),
         ("@page(x=Slider(0, 1, log=True))\ndef f(x): pass", "line 2: With log=True, low must be"),
         ("@page(x=Slider(5))\ndef f(x): pass", "line 2: A slider needs both ends"),
         ("@page(x=Choice([]))\ndef f(x): pass", "line 2: A choice needs options"),
-        ("@page(x=Slider(0, 1), presets={'A': dict(x=5)})\ndef f(x): pass", "line 2: x must be"),
+        (
+            "@page(x=Slider(0, 1), presets={'A': dict(x=5)})\ndef f(x): pass",
+            "line 2: In the preset 'A': x must be",
+        ),
         (
             "@page(x=Slider(0, 1), presets={'A': dict(z=1)})\ndef f(x): pass",
-            "line 2: A setting must be",
+            "line 2: In the preset 'A': A setting must be",
         ),
         ("@page(x=Slider(0, 1), presets={'x': 1})\ndef f(x): pass", "line 2: Give each preset"),
         ("@page(theme=Toggle())\ndef f(theme): pass", "line 2: .* Rename that setting"),
+        ("@page(x=Slider(0, 1))\ndef f(x=5): pass", "line 2: x must be"),
+        ("@page\ndef f(): pass\n@page\ndef f(): pass", "defines f twice"),
         ("@page\ndef privacy(): pass", "/privacy is taken"),
         ("class A(Dashboard):\n    def compute(self): pass", "line 2: Put @classmethod"),
         (None, "is not a Python file"),

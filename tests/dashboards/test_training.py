@@ -34,7 +34,7 @@ def _no_figures():
 def test_each_preset_shows_its_fault_or_its_cure(name):
     page = Screen.served(Training)
     page.fill("Presets", name)
-    assert PRESETS.get(name, "Nothing looks wrong") in page.notice
+    assert PRESETS.get(name, "No rule finds a fault") in page.notice
     run = page.printed()["run"]
     np.testing.assert_allclose(page.plotted["loss"]["value"][-1], run.history.loss[-1], 1e-6)
     if "cured" in name:

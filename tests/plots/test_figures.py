@@ -22,6 +22,27 @@ def study():
     )
 
 
+def test_a_run_and_its_bounds_draw_their_own_numbers():
+    params = {"w": np.ones(2), "idle $": np.ones(1)}
+    model = wb.Model(lambda p: np.sum(p["w"] ** 2), params)
+    run = wb.train(model, wb.optim.sgd(0.25), 3, sharpness_every=2)
+    bounds, axes = wb.rate_bounds(model, wb.optim.sgd), figure.Figure().subplots(5)
+    for ax in (
+        wb.plots.training_curves(run, ax=axes[0]),
+        wb.plots.loss_curves({"a": run}, ax=axes[1]),
+    ):
+        assert ax.lines[0].get_ydata().tolist() == [2, 0.5, 0.125, 0.03125]
+    cells = wb.plots.layer_map(run, ax=axes[2]).images[0].get_array()
+    np.testing.assert_allclose(cells[0], 8**0.5 / 2 ** np.arange(4))
+    assert cells.mask[1].all()
+    sharpness, edge = wb.plots.sharpness_curve(run, 0.25, ax=axes[3]).lines
+    np.testing.assert_allclose(sharpness.get_xydata(), [[0, 2], [2, 2]])
+    assert edge.get_ydata() == [8, 8]
+    marks = [x.get_xdata()[0] for x in wb.plots.rate_curve(bounds, ax=axes[4]).lines[2:]]
+    assert marks == [bounds.lowest, bounds.best, bounds.highest, bounds.theory]
+    axes[0].figure.draw_without_rendering()
+
+
 def test_the_curve_plots_the_mean_over_draws(study, ax):
     chosen = study.sel(reg_lambda=0.01, max_learning_rate=1)
     line = wb.plots.privacy_curve(chosen, ax=ax).lines[0]

@@ -55,6 +55,11 @@ def regression(rate):
 SICK = {
     "deep sigmoid": ("vanishing", "W1", lambda: mlp(optim.sgd(0.1), DEEP, sigmoid)),
     "tiny start": ("vanishing", "W", lambda: mlp(optim.sgd(0.1), DEEP, relu, 0.1)),
+    "decayed away": (
+        "vanishing",
+        "W1",
+        lambda: mlp(optim.chain(optim.add_decayed_weights(2.0), optim.sgd(0.1))),
+    ),
     "large start": ("exploding", "W", lambda: mlp(optim.adam(1e-3), DEEP, relu, 5)),
     "chaotic tanh": ("exploding", "W1", lambda: mlp(optim.sgd(0.01), DEEP, scale=12)),
     "born dead": (
@@ -191,4 +196,4 @@ HEALTHY = {
 def test_a_healthy_run_gives_no_finding(name):
     run = HEALTHY[name]()
     assert (run.findings, run.diverged) == ([], False)
-    assert "Nothing looks wrong" in repr(run)
+    assert "No rule finds a fault" in repr(run)

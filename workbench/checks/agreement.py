@@ -158,6 +158,12 @@ def _paired(found: Any, true: Any, name: str = "result") -> Iterator[tuple[str, 
             parts = getattr(found, field.name), getattr(true, field.name)
             yield from _paired(*parts, f"{name}.{field.name}")
         return
+    if hasattr(true, "iloc") and type(found) is type(true):
+        _check_labels(found, true, name)
+        if true.ndim == 2 and found.shape == true.shape and numbers(true) is None:
+            for k, column in enumerate(true):
+                yield from _paired(found.iloc[:, k], true.iloc[:, k], f"{name}[{column!r}]")
+            return
     if isinstance(true, Mapping):
         if isinstance(found, Mapping) and set(found) == set(true):
             for key in true:
@@ -180,6 +186,22 @@ def _paired(found: Any, true: Any, name: str = "result") -> Iterator[tuple[str, 
     if found is None and name == "result":
         words += " End the function with return: to print a value is not to return it."
     raise FormError(words)
+
+
+def _check_labels(found: Any, true: Any, name: str) -> None:
+    """A table's labels say what its numbers mean, unless they only count the rows or columns."""
+    for kind, *pair in zip(("rows", "columns"), found.axes, true.axes, strict=False):
+        ours, theirs = map(list, pair)
+        counted = list(range(len(ours)))
+        if (
+            len(ours) == len(theirs)
+            and not pair[0].equals(pair[1])
+            and counted not in (ours, theirs)
+        ):
+            order = " Put them in that order." if set(ours) == set(theirs) else ""
+            raise FormError(
+                f"The {name} has the {kind} {ours!r:.80}, where the solution has {theirs!r:.80}.{order}"
+            )
 
 
 def _nudged(x: Any, rng: np.random.Generator, integers: bool) -> Any:

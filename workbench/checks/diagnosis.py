@@ -13,7 +13,7 @@ def misshapen(subject: str, found: tuple[int, ...], model: str, wanted: tuple[in
     words = f"{subject} has the wrong shape: {found}, where {model} has {wanted}."
     if found == wanted[::-1]:
         words += " It is transposed."
-    elif found[len(found) - len(wanted) :] == wanted:
+    elif found[len(found) - len(wanted) :] == wanted and np.prod(found) > np.prod(wanted):
         words += " Sum it over its leading axes."
     return words
 

@@ -40,6 +40,8 @@ def check_transformation(transformation: Any, name: str) -> None:
         raise ValueError(
             f"{name} must have init and update, as wb.optim.sgd(0.1) has, but it is a "
             f"{type(transformation).__name__}."
+            + " For torch.optim.Adam, use wb.optim.adam."
+            * hasattr(transformation, "zero_grad")
         )
 
 

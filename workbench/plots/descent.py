@@ -34,7 +34,7 @@ def descent_paths(
     if projection:
         ax.fill(*outline(projection), facecolor=f"{GREEN}22", edgecolor=GREEN, linewidth=1.5)
     if "path" in surface:
-        ax.plot(*surface.path.values.T, color=SERIES[0])
+        ax.plot(*surface.path.values.T, "o-", color=SERIES[0], markevery=[-1])
     for (name, path), color in zip((paths or {}).items(), cycle(SERIES), strict=False):
         ax.plot(*path.params.values.T, ".-", color=color, markersize=4, label=_label(name, path))
     if paths:
@@ -47,7 +47,14 @@ def surface_relief(
 ) -> Axes:
     """The same in 3-D, with heights on a log scale. ``ax`` must have ``projection="3d"``."""
     ax = ax or plt.figure(figsize=(6, 4.4), layout="constrained").add_subplot(projection="3d")
-    ax.plot_surface(*np.meshgrid(surface.x, surface.y), shading(surface), cmap="Greys_r", alpha=0.5)
+    ax.plot_surface(
+        *np.meshgrid(surface.x, surface.y),
+        shading(surface),
+        cmap="Greys",
+        vmin=-0.4,
+        vmax=1.3,
+        alpha=0.5,
+    )
     for (name, path), color in zip((paths or {}).items(), cycle(SERIES), strict=False):
         heights = shading(surface, path.loss.values)
         ax.plot(
@@ -63,16 +70,25 @@ def surface_relief(
     ax.locator_params(nbins=4)
     if "path" in surface:
         ax.plot(
-            *surface.path.values.T, shading(surface, under_path(surface)), color=SERIES[0], zorder=9
+            *surface.path.values.T,
+            shading(surface, under_path(surface)),
+            "o-",
+            color=SERIES[0],
+            markevery=[-1],
+            zorder=9,
         )
     if paths:
         ax.legend(frameon=False, loc="upper left")
     return ax
 
 
-def loss_curves(paths: Mapping[str, xr.Dataset], *, ax: Axes | None = None) -> Axes:
-    """The loss by step of named results of `descend`, on a log scale if it is always positive."""
+def loss_curves(paths: Mapping[str, Any], *, ax: Axes | None = None) -> Axes:
+    """The loss by step of named results of `descend` or `train`, on a log scale if it is positive."""
     ax = canvas(ax, "step", "loss")
+    paths = {
+        name: x if isinstance(x, xr.Dataset) else x.history.assign(diverged=x.diverged)
+        for name, x in paths.items()
+    }
     for (name, path), color in zip(paths.items(), cycle(SERIES), strict=False):
         # A run on its way to overflow would leave the others no room.
         lost = path.diverged & (abs(path.loss) > 1e24 * (1 + abs(path.loss[0])))

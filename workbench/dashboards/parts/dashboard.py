@@ -5,7 +5,6 @@ nothing else is remembered. So a page cannot depend on the way in which it came 
 exception is marked: beside a failure, the last result is "older".
 """
 
-import copy
 import inspect
 import json
 import re
@@ -15,7 +14,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-from workbench.dashboards.parts import hosts, text
+from workbench.dashboards.parts import hosts, prose, text
 from workbench.dashboards.parts.background import Lane, explain, give_way, in_turn
 from workbench.dashboards.parts.downloads import as_html
 from workbench.dashboards.parts.fields import Tabs
@@ -49,8 +48,8 @@ class Dashboard(State):
 
     _route: ClassVar[str]
     _title: ClassVar[str]
-    _summary: ClassVar[str]
-    _introduction: ClassVar[str] = ""  # Words above the plots.
+    _summary: ClassVar[str]  # Markup for its card on the home page.
+    _introduction: ClassVar[str] = ""  # Markup above the plots.
     _sketch: ClassVar[str] = ""  # For its card on the home page: SVG, 240 wide and 110 high.
     _formula: ClassVar[str] = ""  # In TeX.
 
@@ -64,8 +63,11 @@ class Dashboard(State):
         cls._route = vars(cls).get("_route", words.lower().replace(" ", "-"))
         cls._title = vars(cls).get("_title", words.capitalize())
         if "_summary" not in vars(cls):
-            paragraphs = [" ".join(x.split()) for x in (cls.__doc__ or "").split("\n\n")]
-            cls._summary, cls._introduction = paragraphs[0], "\n".join(paragraphs).strip()
+            words = inspect.cleandoc(cls.__doc__ or "")
+            if words.startswith("# "):
+                cls._title, _, words = map(str.strip, words[2:].partition("\n"))
+            cls._summary = prose.rendered(words.split("\n\n")[0], links=False)
+            cls._introduction = words and f'<div class="lesson prose">{prose.rendered(words)}</div>'
             cls._preset_links()  # A mistake in one is then reported at the teacher's own line.
 
     def __init__(self, **settings: Any) -> None:
@@ -110,7 +112,7 @@ class Dashboard(State):
     def _result_for(self, v: Values) -> Result:
         if self._is_served and OWN not in self._link(v).values() and not self._kept(v):
             return self._for_everyone(v)
-        result = result_of(lambda: self.compute(copy.copy(v)))
+        result = result_of(lambda: self.compute(self._lent(v)))
         return result if self._is_served else result.with_check()
 
     @classmethod
@@ -173,7 +175,7 @@ class Dashboard(State):
             files = {name: label for name, (label, _) in result.tables(self._route).items()}
             files |= {f"{self._route}.html": "Plots as HTML"} if result.is_handout else {}
             parts["downloads"] = text.row(*(text.download(x, name) for name, x in files.items()))
-        lesson = getattr(self.presets.get(preset), "lesson", "") or self._introduction
+        lesson = text.paragraph(getattr(self.presets.get(preset), "lesson", ""), "lesson")
         labels = result.labels if result and not problem else {}
         tabs, controls, unused, buttons = list[str](), [], self._unused(v), self._buttons()
         if self.presets and "presets" not in unused:
@@ -189,7 +191,7 @@ class Dashboard(State):
             "state": "busy" if computed is not v else "older" if is_older else "",
             "controls": "".join(controls),
             "tabs": "".join(tabs),
-            "remarks": text.errors(sentences) + text.paragraph(lesson, "lesson"),
+            "remarks": text.errors(sentences) + (lesson or self._introduction),
             "form": self._form(v),
             "formula": self._formula,
             "link": json.dumps(link),
@@ -214,4 +216,4 @@ class Dashboard(State):
 @remember
 def _shared(link: str, kind: type[Dashboard]) -> Result:
     settings = {name: kind._settings[name].parse(x) for name, x in json.loads(link).items()}
-    return result_of(lambda: kind.compute(kind._changed(kind._defaults(), settings)))
+    return result_of(lambda: kind.compute(kind._lent(kind._changed(kind._defaults(), settings))))

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from bokeh.core.serialization import Serializer
 from bokeh.document import Document
-from bokeh.models import GlyphRenderer, Plot
+from bokeh.models import GlyphRenderer, Legend, Plot
 
 DECORATION = "decoration"  # The name of what holds strokes of the pen, and no numbers.
 Series: TypeAlias = tuple[str, str, dict[str, Any]]  # A plot's title, a name and columns.
@@ -117,12 +117,15 @@ def _copied(value: Any) -> Any:
 def _series(plots: Sequence[Any]) -> Iterator[Series]:
     seen = set()
     for plot in plots:
+        items = (item for legend in plot.select({"type": Legend}) for item in legend.items)
+        labels = {r: getattr(x.label, "value", None) for x in items for r in x.renderers}
         for renderer in plot.renderers:
             source = renderer.data_source if isinstance(renderer, GlyphRenderer) else None
             if source and source not in seen and DECORATION not in (renderer.name, source.name):
                 seen.add(source)
                 title = getattr(plot.title, "text", "")
-                yield title, source.name or renderer.name or str(len(seen)), dict(source.data)
+                name = source.name or renderer.name or labels.get(renderer) or str(len(seen))
+                yield title, name, dict(source.data)
 
 
 def numbers(drawings: Sequence[Any]) -> pd.DataFrame:

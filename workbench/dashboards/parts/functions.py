@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workbench.dashboards.parts.dashboard import Dashboard
-from workbench.dashboards.parts.settings import Setting
+from workbench.dashboards.parts.settings import Setting, Values
 
 
 class _FunctionPage(Dashboard):
@@ -43,21 +43,24 @@ def page(
         if not callable(function):
             raise ValueError("Name each control after its argument, as in @page(x=Slider(0, 9)).")
         try:
-            inspect.signature(function).bind(**controls)
+            (signature := inspect.signature(function)).bind_partial(**controls)
+            signature.bind(**controls)
         except TypeError as error:
             raise ValueError(
                 f"The controls of @page must be the arguments of {function.__name__}: {error}."
             ) from None
+        own = {name: copy.copy(x) for name, x in controls.items()}
+        for name, argument in signature.parameters.items():
+            control, default = own.get(name), argument.default
+            if control and not (control.has_value or default is None or default is argument.empty):
+                control.name = name
+                control.default = control.checked(default, Values())
         members = {
             "__doc__": function.__doc__,
             "__module__": function.__module__,
             "presets": presets or {},
             "compute": classmethod(lambda cls, settings: function(**vars(settings))),
         }
-        return type(
-            function.__name__,
-            (_FunctionPage,),
-            {n: copy.copy(x) for n, x in controls.items()} | members,
-        )
+        return type(function.__name__, (_FunctionPage,), own | members)
 
     return decorate if function is None else decorate(function)

@@ -16,8 +16,10 @@ import pandas as pd
 from bokeh.models import UIElement
 from matplotlib._pylab_helpers import Gcf
 from matplotlib.artist import Artist
+from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
 
+from workbench.checks.exercises import Mark
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.downloads import as_csv
@@ -89,9 +91,13 @@ def _flat(item: Any) -> Iterator[Any]:
     if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
         for part in item:
             yield from _flat(part)
+    elif isinstance(item, dict):
+        yield from _flat(pd.Series(item, name="value").rename_axis("name"))
     elif isinstance(item, pd.DataFrame | pd.Series):
-        is_counted = isinstance(item.index, pd.RangeIndex) and item.index.name is None
-        yield pd.DataFrame(item).reset_index(drop=is_counted, allow_duplicates=True)
+        is_counted = item.index.equals(pd.RangeIndex(len(item))) and item.index.name is None
+        table = pd.DataFrame(item).reset_index(drop=is_counted, allow_duplicates=True)
+        names = (x if isinstance(x, tuple) else [x] for x in table.columns)
+        yield table.set_axis([" ".join(map(str, x)).strip() for x in names], axis=1)
     elif item is not None:
         yield item.get_figure(root=True) if isinstance(item, Artist) else item
 
@@ -99,24 +105,27 @@ def _flat(item: Any) -> Iterator[Any]:
 def _markup(item: Any, filename: str) -> Any:
     if isinstance(item, Drawing | _Pictures):
         return item
-    if isinstance(item, str | numbers.Number | np.ndarray):
+    if isinstance(item, str | numbers.Number | np.ndarray | np.generic):
         return text.paragraph(str(item), "said")
     if isinstance(item, Report):
         return f"<p>{text.verdict_line(item.verdict, item.diagnosis)}</p>{item._table()}"
+    if isinstance(item, Mark):
+        badge = f'<p><span class="verdict {item.verdict}">{item.verdict}</span></p>'
+        return badge + text.paragraph(item.diagnosis, "said")
     if isinstance(item, pd.DataFrame):
         shown = item.iloc[:MOST_ROWS, :100]
         size = f"It has {len(item):,} rows and {item.shape[1]:,} columns."
         rest = text.paragraph("" if shown.shape == item.shape else size, "quiet")
-        rows = text.table(map(str, shown.columns), text.cells(shown))
+        rows = text.table(map(str, shown.columns), text.cells(shown, missing="NaN"))
         return f'<div class="tall">{rows}</div>{rest}{text.row(text.download("Table as CSV", filename))}'
     raise ValueError(
-        f"A page cannot show a {type(item).__name__}. Return text, matplotlib axes or figures, Bokeh "
-        "figures, a DataFrame or a gradient report, or a tuple of them."
+        f"A page cannot show the type {type(item).__name__}. Return text, matplotlib axes or figures, Bokeh "
+        "figures, a DataFrame, a gradient report or an exercise's mark, or a tuple of them."
     )
 
 
 def _pictures(figures: list[Figure]) -> _Pictures:
-    images, series = [], []
+    images, series, count = [], list[Series](), 0
     for figure in figures:
         with _RENDERING:
             figure.savefig(png := io.BytesIO(), format="png", dpi=130, bbox_inches="tight")
@@ -125,10 +134,13 @@ def _pictures(figures: list[Figure]) -> _Pictures:
         images.append(
             f'<img alt="{escape(titles or "A plot")}" src="data:image/png;base64,{data}">'
         )
-        for ax in figure.axes:
+        for ax in (ax for ax in figure.axes if ax.get_label() != "<colorbar>"):
+            count += 1
+            title = ax.get_title() or ax.get_ylabel()
+            title = f"{title} {count}".strip() if title in ("", *(x[0] for x in series)) else title
             for k, (artist, columns) in enumerate(_plotted(ax), start=1):
                 name = str(k) if (label := artist.get_label() or "_").startswith("_") else label
-                series.append((ax.get_title() or ax.get_ylabel(), name, columns))
+                series.append((title, name, columns | _categories(ax, columns)))
     return _Pictures(f'<div class="pictures">{"".join(images)}</div>', series)
 
 
@@ -144,4 +156,17 @@ def _plotted(ax: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
         if np.ndim(values := artist.get_array()) == 2:
             yield artist, {"value": [np.ma.filled(values.astype(float), np.nan)]}
         elif hasattr(artist, "get_sizes") and len(artist.get_sizes()):
-            yield artist, dict(zip("xy", np.transpose(artist.get_offsets()), strict=True))
+            points = dict(zip("xy", np.transpose(artist.get_offsets()), strict=True))
+            yield artist, points | ({} if values is None else {"value": values})
+
+
+def _categories(ax: Any, columns: dict[str, Any]) -> dict[str, list[str]]:
+    """Along an axis of words, a position is only a count. These are the words."""
+    found = {}
+    for name, extent, axis in (("x", "width", ax.xaxis), ("y", "height", ax.yaxis)):
+        if name in columns and isinstance(
+            words := axis.get_major_formatter(), StrCategoryFormatter
+        ):
+            places = np.asarray(axis.convert_units(columns[name])) + columns.get(extent, 0) / 2
+            found[f"{name} label"] = words.format_ticks(np.nan_to_num(places, nan=-1))
+    return found

@@ -37,6 +37,7 @@ class Setting:
     """An attribute of a dashboard. It refuses a bad value with a sentence, wherever that came from."""
 
     name, is_linked = "value", True
+    has_value = True  # Whether its start was given. If not, a page's function may have a default.
 
     def __init__(self, value: Any = None, *, label: str = "") -> None:
         self.default, self.label = value, label
@@ -87,7 +88,7 @@ class Number(Setting):
         check_number("high", high, above=check_number("low", low))
         given = low, high, low if value is None else value
         self.kind = int if all(isinstance(x, numbers.Integral) for x in given) else float
-        self.low, self.high = low, high
+        self.low, self.high, self.has_value = low, high, value is not None
         super().__init__(self.checked(given[-1], Values()), label=label)
 
     def checked(self, value: Any, v: Values) -> Any:
@@ -173,7 +174,7 @@ class Choice(Setting):
             raise ValueError(
                 "A choice needs options, each with a name of its own. A dict gives them."
             )
-        first = listed[0][1][1]
+        first, self.has_value = listed[0][1][1], value is not None
         super().__init__(first if value is None else self.checked(value, Values()), label=label)
 
     def offered(self, v: Values) -> Mapping[str, tuple[str, Any]]:
@@ -202,8 +203,9 @@ class Toggle(Setting):
     True
     """
 
-    def __init__(self, value: bool = False, *, label: str = "") -> None:
-        super().__init__(self.checked(value, Values()), label=label)
+    def __init__(self, value: bool | None = None, *, label: str = "") -> None:
+        self.has_value = value is not None
+        super().__init__(self.has_value and self.checked(value, Values()), label=label)
 
     def checked(self, value: Any, v: Values) -> bool:
         check_choice(self.name, value, (True, False))
@@ -224,8 +226,9 @@ class Formula(Setting):
     10.0
     """
 
-    def __init__(self, value: str = "x", *, label: str = "") -> None:
-        super().__init__(self.checked(value, Values()), label=label)
+    def __init__(self, value: str | None = None, *, label: str = "") -> None:
+        self.has_value = value is not None
+        super().__init__(self.checked(value if self.has_value else "x", Values()), label=label)
 
     def __get__(self, dashboard: Any, owner: type | None = None) -> Any:
         return self if dashboard is None else super().__get__(dashboard).text

@@ -7,10 +7,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
+import numpy as np
+import pandas as pd
+
 from workbench.arrays.arguments import check_choice
 from workbench.dashboards.parts.fields import Source
-from workbench.dashboards.parts.settings import OWN, Setting, Values, is_same
+from workbench.dashboards.parts.settings import OWN, Choice, Setting, Values, is_same
 from workbench.dashboards.parts.uploads import File, Upload
+
+WRITABLE = np.ndarray, pd.DataFrame, pd.Series, list, tuple, dict, set
 
 
 class Preset(dict[str, Any]):
@@ -63,6 +68,13 @@ class State:
         return Values(**{name: setting.default for name, setting in cls._settings.items()})
 
     @classmethod
+    def _lent(cls, v: Values) -> Values:
+        """A copy for ``compute``, which may write into an option such as an array."""
+        menus = [name for name, x in cls._settings.items() if type(x) is Choice]
+        data = {name: x for name in menus if isinstance(x := getattr(v, name), WRITABLE)}
+        return Values(**vars(v) | copy.deepcopy(data))
+
+    @classmethod
     def _changed(cls, before: Values, settings: Mapping[str, Any]) -> Values:
         """They are set in the order of their declaration, since one may decide another's options."""
         for name in settings.keys() - cls._settings.keys():
@@ -99,7 +111,13 @@ class State:
             raise ValueError(
                 'Give each preset a name and its settings, as in {"Fast": dict(rate=2)}.'
             )
-        return {name: cls._link(cls._changed(cls._defaults(), x)) for name, x in presets.items()}
+        links = {}
+        for name, settings in presets.items():
+            try:
+                links[name] = cls._link(cls._changed(cls._defaults(), settings))
+            except ValueError as error:
+                raise ValueError(f"In the preset {name!r}: {error}") from None
+        return links
 
     def _kept(self, v: Values) -> dict[str, str]:
         kept = {name: x for name, x in self._settings.items() if not x.is_linked}

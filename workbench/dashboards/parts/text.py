@@ -79,12 +79,12 @@ def preview(frame: pd.DataFrame, rows: int = 5, columns: int = 100) -> str:
     )
 
 
-def cells(frame: pd.DataFrame) -> list[Iterable[str]]:
-    return [map(_short, row) for row in frame.itertuples(index=False, name=None)]
+def cells(frame: pd.DataFrame, missing: str = "") -> list[Iterable[str]]:
+    return [[_short(x, missing) for x in row] for row in frame.itertuples(index=False, name=None)]
 
 
-def _short(value: Any) -> str:
+def _short(value: Any, missing: str = "") -> str:
     if pd.isna(value) is True:
-        return ""
-    words = f"{value:.7g}" if isinstance(value, float) else str(value).replace("\n", " ")
+        return missing
+    words = f"{value:.7g}" if isinstance(value, float | complex) else str(value).replace("\n", " ")
     return words if len(words) <= 80 else words[:79] + "…"

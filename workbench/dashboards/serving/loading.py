@@ -1,5 +1,6 @@
 """A teacher's files: run each once, and find the pages in it."""
 
+import ast
 import importlib.util
 import sys
 from collections.abc import Sequence
@@ -58,4 +59,7 @@ def _pages_in(path: Path) -> list[type[Dashboard]]:
         raise CannotServeError(
             f"{path} has no page. Put @page(…) above a function at its top level."
         )
+    names = [getattr(x, "name", "") for x in ast.parse(path.read_bytes()).body]
+    if twice := [x.__name__ for x in pages if names.count(x.__name__) > 1]:
+        raise CannotServeError(f"{path} defines {twice[0]} twice, so one is lost. Rename it.")
     return pages

@@ -37,6 +37,11 @@ class Steps(Slider):
         return check_count(self.name, value, at_least=0) if is_own else super().checked(value, v)
 
 
+class Data(Source):
+    def checked(self, value: Any, v: Values) -> Any:
+        return super().checked(value._anew() if isinstance(value, Model) else value, v)
+
+
 class Earlier(Kept):
     """The last few runs, each as its label, its steps and its losses. The browser may give them back."""
 
@@ -83,7 +88,7 @@ class Training(Dashboard):
         }
     )
     upload, earlier = Upload(), Earlier(())
-    data = Source(
+    data = Data(
         {x: x for x in (*PLANAR, "digits")}, own=(Model, pd.DataFrame, Unready), label="Data"
     )
     target = Column(_targets, value="", label="Column to predict")

@@ -78,6 +78,12 @@ class Loss:
     def _pullback(self, point: Tree, batch: Sequence[Any]) -> Callable[[Tree], Tree]:
         return vjp(lambda params: grad(self.f)(params, *batch), point)[1]
 
+    def anew(self) -> Self:
+        """The same loss, compiled again. Compiling freezes the globals that it reads."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _compiled={})
+        return other
+
     def fork(self) -> Self:
         """The same loss, for another thread."""
         return self

@@ -77,7 +77,9 @@ class Feed:
 
 
 def rows_in(batch: Batch) -> int:
-    return next((x.shape[0] for x in tree_leaves(batch) if getattr(x, "shape", ())), 1)
+    """Counted in the array with the fewest axes, since a sequence may have time on its first."""
+    shapes = [x.shape for x in tree_leaves(batch) if getattr(x, "shape", ())]
+    return min(shapes, key=len, default=[1])[0]
 
 
 def _is_array(x: Any) -> bool:
@@ -90,10 +92,24 @@ def _is_columns(data: Any, loss: Any) -> bool:
         return False
     if any(isinstance(x, list | tuple) and x and _is_array(x[0]) and x[0].ndim for x in data):
         return False
-    try:
-        inspect.signature(loss).bind(None, *data)
-    except (TypeError, ValueError):
+    if isinstance(data, tuple) or not _takes(loss, len(data)):
         return isinstance(data, tuple)
+    if _takes(loss, 1) and all(isinstance(x, dict) for x in data):
+        return not data
+    kinds = {(tuple(x.shape[1:]), x.dtype) if hasattr(x, "dtype") else id(x) for x in data}
+    if _takes(loss, 1) and len(data) > 1 and len(kinds) == 1:
+        raise ValueError(
+            "This list of arrays may be the loss's arguments, or one batch after another. Write "
+            "(A, B) for arguments, and [(A,), (B,)] for batches."
+        )
+    return True
+
+
+def _takes(loss: Any, count: int) -> bool:
+    try:
+        inspect.signature(loss).bind(None, *[None] * count)
+    except (TypeError, ValueError):
+        return False
     return True
 
 

@@ -41,11 +41,17 @@ def examine(history: xr.Dataset, outcome: Outcome) -> list[Finding]:
         found += case.too_high()
     if not outcome.is_finite:
         return [*found, *case.not_finite()]
+    if decayed := [*case.decayed()]:
+        return found + decayed
     # A blow-up leaves dead and saturated units behind. So does a signal that has vanished, where the
     # least bias turns a unit off. And a wrong gradient makes any rate look bad.
     found += [] if outcome.diverged else [*case.vanishing()] or [*case.dead()]
     found += [] if any(x.kind == "wrong gradient" for x in found) else case.too_high()
-    return found + ([] if any(x.kind != "unused" for x in found) else [*case.too_low()])
+    found += [] if any(x.kind != "unused" for x in found) else case.too_low()
+    if "test_loss" in history and not np.isfinite(tested := history.test_loss.values[-1]):
+        text = f"The test loss is {tested}, though the loss is finite. Look for a NaN in test_data."
+        found.append(Finding("not finite", None, text))
+    return found
 
 
 class Case:
@@ -123,6 +129,17 @@ class Case:
             f"{evidence}. {repair}. clip_by_global_norm limits the damage.",
         )
 
+    def decayed(self) -> Iterator[Finding]:
+        first, last = self.history.weight_norm.values[[0, -1]]
+        gone = [k for k in self.matrices if last[k] < 1e-3 * first[k]]
+        if len(gone) > 1 and self.outcome.fall < 0.5 * self.size:
+            yield Finding(
+                "vanishing",
+                self.names[gone[0]],
+                f"The weights of {self._listed(gone)} have shrunk to under a thousandth of their size, "
+                "so no gradient passes through them. Lower the weight decay or the penalty.",
+            )
+
     def vanishing(self) -> Iterator[Finding]:
         # At first, since in a run that is stuck the last layers soon settle and have no gradient
         # either. But not only at step 0, where a layer behind one of zeros has none.
@@ -161,7 +178,7 @@ class Case:
         k = matrices[-2 if len(matrices) > 1 else -1]
         was_born_so = self.history.zero_gradients.values[0, k] >= 0.9 * shares[k]
         repair = (
-            "They were so from the start: begin with biases of 0, and centre the inputs"
+            "They were so from the start: centre and scale the inputs, and begin with biases of 0"
             if was_born_so
             else "They died in training: lower the learning rate"
         )
@@ -169,7 +186,7 @@ class Case:
             "dead",
             self.names[k],
             f"{shares[k]:.0%} of the units of {self.names[k]} get no gradient from any row, so they "
-            f"cannot recover. {repair}, or use a leaky ReLU.",
+            f"cannot recover. {repair}. Unlike a ReLU or a tanh, a leaky ReLU is nowhere flat.",
         )
 
     def too_high(self) -> Iterator[Finding]:

@@ -85,6 +85,11 @@ def sources_of(*things: Any) -> list[Source]:
     return sources
 
 
+def held_by(*things: Any) -> list[Any]:
+    """All that these functions and objects refer to. If one of them keeps a count, the list changes."""
+    return [inner for x in _reached(things) for inner in _inside(x)]
+
+
 def _reached(things: Sequence[Any]) -> list[Any]:
     seen: dict[int, Any] = {}
     for _ in range(6):

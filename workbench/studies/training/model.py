@@ -1,6 +1,8 @@
 """A model is a loss, its parameters and its data. It is tried when it is made, so mistakes show there."""
 
 import itertools
+import operator
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -15,7 +17,7 @@ from workbench.checks.report import Report
 from workbench.studies.frameworks import loss_of
 from workbench.studies.frameworks.plain import Loss, Product
 from workbench.studies.training.feeding import Batch, Feed, rows_in
-from workbench.studies.training.generators import Draws, sources_of
+from workbench.studies.training.generators import Draws, held_by, sources_of
 from workbench.tracing.transforms.derivatives import Function
 
 FIGURES = ("gradient_norm", "weight_norm", "update_ratio", "zero_gradients")
@@ -71,15 +73,21 @@ class Model:
 
     def check_gradient(self) -> Report:
         """The verdict on each layer's gradient at the start, on one batch. See `wb.check_gradient`."""
-        return self._check
+        return self._anew()._check
 
     @property
     def _layers(self) -> list[str]:
         return [self._loss.names[k] for k in self._loss.order]
 
-    def _in_batches_of(self, size: int) -> "Model":
+    def _anew(self) -> "Model":
+        """A copy that remembers nothing. Each study takes one, as the loss's globals may have changed."""
         other = object.__new__(Model)
         vars(other).update({k: x for k, x in vars(self).items() if k not in vars(Model)})
+        other._loss = self._loss.anew()
+        return other
+
+    def _in_batches_of(self, size: int) -> "Model":
+        other = self._anew()
         other._feed = Feed(self._feed.columns, "data", self._loss.f, size)
         return other
 
@@ -97,6 +105,7 @@ class Model:
         with in_loss.borrowed(advances=False), np.errstate(all="ignore"):
             with _blaming("The loss", batch):
                 value = loss.value(loss.start, batch)
+            has_state = self._has_state(batch)
             self._refuse_constant(batch)
             with _blaming("gradient" if loss.by_hand else "The loss's gradient", batch):
                 slopes = loss.value_and_grad(loss.start, batch)[1]
@@ -107,7 +116,7 @@ class Model:
                 with _blaming("On test_data, the loss", test):
                     loss.call(loss.f, loss.start, test, testing=True)
         self._is_random = in_data.has_drawn or in_loss.has_drawn
-        loss.is_pure = not in_loss.has_drawn
+        loss.is_pure = not (in_loss.has_drawn or has_state)
         if np.isfinite(value) and not any(x.any() for x in tree_leaves(slopes)):
             # The start may be a minimum, or dead. It is a mistake if there is no slope anywhere.
             is_flat = self._probes and not any(x.any() for probe in self._probes for x in probe)
@@ -116,6 +125,23 @@ class Model:
                     "The loss changes with its parameters, but its gradient is 0 everywhere. It goes "
                     "through argmax, rounding, a comparison or stop_gradient. Train on a smooth loss."
                 )
+
+    def _has_state(self, batch: Batch) -> bool:
+        """Whether a call changes something outside the loss, such as a count of steps or a key."""
+        loss, draws, values = self._loss, self._draws(0), []
+        before = held_by(loss.f)
+        for _ in range(2):
+            with draws.borrowed(advances=False):
+                values.append(loss.value(loss.start, batch))
+        if differs := not np.isclose(values[0], values[1], rtol=1e-4, atol=0, equal_nan=True):
+            warnings.warn(
+                "Two calls of the loss with the same arguments differ, so it keeps a count or a key of "
+                "its own. Checks and tests call it too and move that on, so runs will not repeat. Put "
+                "what changes by step in the batches, or seed a key with np.random.randint(2**31).",
+                stacklevel=4,
+            )
+        after = held_by(loss.f)
+        return differs or len(before) != len(after) or not all(map(operator.is_, before, after))
 
     def _refuse_constant(self, batch: Batch) -> None:
         draws, values, start = self._draws(0), set(), self._loss.start
@@ -142,7 +168,10 @@ class Model:
             batches = self._feed.epoch(np.random.default_rng(0))
             sample = [next(batches)]
             more = min(-(-SAMPLE_ROWS // rows_in(sample[0])), SAMPLE_BATCHES) - 1
-            return sample + list(itertools.islice(batches, more))
+            # A loader may not shuffle, and its first batches may all be of one class.
+            count = self._feed.count(0) if self._feed.loader is not None else 0
+            gap = min(max(count // (more + 1), 1), 16)
+            return sample + list(itertools.islice(batches, gap - 1, gap * more, gap))
 
     @cached_property
     def _first_loss(self) -> float:
@@ -257,5 +286,5 @@ def _blaming(culprit: str, batch: Batch) -> Iterator[None]:
         shapes = "".join(f", {tuple(getattr(x, 'shape', ())) or type(x).__name__}" for x in batch)
         raise ValueError(
             f"{culprit} raised {type(error).__name__} on the first batch, so nothing was trained. It "
-            f"was called with (params{shapes}). {error}"
+            f"was called with (params{shapes}). {error!s:.500}"
         ) from error

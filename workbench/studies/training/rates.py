@@ -70,11 +70,11 @@ def rate_bounds(
     (0.5, 0.5)
     """
     check_model(model)
-    steps, seed = check_count("steps", steps), seed_of(rng)
-    if hasattr(optimizer, "update") or not callable(optimizer):
+    model, steps, seed = model._anew(), check_count("steps", steps), seed_of(rng)
+    if hasattr(optimizer, "update") or hasattr(optimizer, "zero_grad") or not callable(optimizer):
         raise ValueError(
             "optimizer must be a function of the rate: wb.optim.sgd without brackets, or "
-            "lambda rate: wb.optim.sgd(rate, momentum=0.9)."
+            "lambda rate: wb.optim.sgd(rate, momentum=0.9). For torch.optim.Adam, use wb.optim.adam."
         )
     check_transformation(optimizer(0.01), "What optimizer returns")
     if isinstance(executor, type):

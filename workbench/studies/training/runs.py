@@ -42,7 +42,7 @@ def train(
     check_model(model)
     steps = check_count("steps", steps, at_least=0)
     every = None if sharpness_every is None else check_count("sharpness_every", sharpness_every)
-    trainer = Trainer(model, transformation, seed_of(rng), every)
+    trainer = Trainer(model._anew(), transformation, seed_of(rng), every)
     with tqdm(total=steps + 1, disable=not progress, delay=1, leave=False) as bar:
         try:
             trainer.reach(steps, bar.update)
@@ -60,6 +60,7 @@ class Run:
         self._model, self._outcome = trainer.model, Outcome(trainer)
         self._snapshots = trainer.snapshots
         self.history = _history(trainer)
+        self._ends = self._outcome.first, self._outcome.last  # Now, before a global can change.
 
     @cached_property
     def params(self) -> Tree:
@@ -75,6 +76,7 @@ class Run:
     @cached_property
     def findings(self) -> list[Finding]:
         """What is wrong, layers first. Looking takes a few gradients, and up to three short runs."""
+        self._warn_if_changed()
         return examine(self.history, self._outcome)
 
     def surface(self, *, points: int = 21) -> xr.Dataset:
@@ -82,6 +84,7 @@ class Run:
 
         The last finite step is at (0, 0). With minibatches, the loss is that of a fixed few of them.
         """
+        self._warn_if_changed()
         view, kept = View(self._model, self._outcome.place.buffers), self._snapshots
         # Steps on the way to an overflow would leave the rest of the path no room.
         losses = self.history.loss.values
@@ -93,8 +96,22 @@ class Run:
         surface = slice_through(view.value_and_grad, kept[steps[-1]], path, None, points)
         return surface.assign_coords(step=steps)
 
+    def _warn_if_changed(self) -> None:
+        place = self._outcome.place
+        now = View(self._model, place.buffers).value(place.point)
+        if self._outcome.is_finite and not np.isclose(now, self._ends[1], 1e-4, 0, equal_nan=True):
+            warnings.warn(
+                "Something that the loss reads has changed since this run, so its findings and "
+                "surface are of another loss. Ask for them before the change.",
+                stacklevel=4,
+            )
+
     def __repr__(self) -> str:
-        return "\n".join([self._summary(), *map(str, self.findings)])
+        """One detach leaves many layers unused, for one reason."""
+        repeats = [x for x in self.findings if x.kind == "unused"][1:]
+        lines = [str(x) for x in self.findings if x not in repeats]
+        lines += [f"Also unused: {', '.join(str(x.layer) for x in repeats)}."] if repeats else []
+        return "\n".join([self._summary(), *lines])
 
     def _summary(self) -> str:
         last, outcome = self.history.isel(step=-1), self._outcome
@@ -105,7 +122,7 @@ class Run:
         )
         is_stuck = last.step >= 20 and outcome.fall < 0.05 * abs(outcome.first)
         verdict = (
-            "It has hardly moved, and no rule says why." if is_stuck else "Nothing looks wrong."
+            "It has hardly moved, and no rule says why." if is_stuck else "No rule finds a fault."
         )
         return (
             f"By step {int(last.step):,} the loss {'diverged' if self.diverged else 'went'} from "

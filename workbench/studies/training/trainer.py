@@ -1,6 +1,8 @@
 """The training loop. It can stop and go on, and where it stopped has no effect on what it finds."""
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,22 +137,24 @@ class _Update:
             updates, state = transformation.update(gradient, state, point)
             return _applied(gradient, updates, state, point)
 
-        self._transformation, self._compiled = transformation, function(update)
+        # The quickest that works is kept. An optimizer that looks at values cannot be compiled.
+        self._ways = [function(update), partial(_as_written, transformation.update)]
+        if getattr(transformation.update, "__module__", "").startswith("optax"):
+            self._ways[0] = partial(_as_written, sys.modules["jax"].jit(transformation.update))
 
     def __call__(self, gradient: Tree, state: Any, point: Tree) -> tuple[Tree, Any, np.ndarray]:
         try:
-            moved, state, figures = self._compiled(gradient, state, point)
-        except (
-            Exception
-        ):  # It branches on values, or is optax's. If it is at fault, it raises again.
-            self._compiled = self._as_written
-            moved, state, figures = self._as_written(gradient, state, point)
+            moved, state, figures = self._ways[0](gradient, state, point)
+        except Exception:  # If the optimizer is at fault, it raises again.
+            del self._ways[:-1]
+            moved, state, figures = self._ways[0](gradient, state, point)
         return moved, state, to_host(figures).reshape(4, -1)
 
-    def _as_written(self, gradient: Tree, state: Any, point: Tree) -> tuple[Tree, Any, Any]:
-        updates, state = self._transformation.update(gradient, state, point)
-        updates = tree_map(lambda u: u if on_gpu(u) else np.asarray(u), updates)
-        return _applied(gradient, updates, state, point)
+
+def _as_written(update: Callable, gradient: Tree, state: Any, point: Tree) -> tuple[Tree, Any, Any]:
+    updates, state = update(gradient, state, point)
+    updates = tree_map(lambda u: u if on_gpu(u) else np.asarray(u), updates)
+    return _applied(gradient, updates, state, point)
 
 
 def _applied(gradient: Tree, updates: Tree, state: Any, point: Tree) -> tuple[Tree, Any, Any]:
