@@ -21,6 +21,7 @@ from tests.support.servers import running
 PAGES = {
     "optimizers": ("relative_rate", "paths", "x"),
     "privacy": ("epsilon", "map", "score"),
+    "training?rate=0.0001": ("rate", "loss", "value"),
     "box-cox": ("lambda1", "curves", "value"),
     "cross-entropy": ("temperature", "classes", "gradient"),
     "gradient-check?subject=typed": ("x", "good", "numeric"),

@@ -1,4 +1,5 @@
 import os
+import re
 
 import nbformat
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.support.networks import framework
 from tests.support.pages import choose, download, nudge, plotted, press, upload
 from tests.support.servers import running
 
@@ -113,6 +115,24 @@ def test_the_gain_reaches_a_notebook_and_the_tabs_switch(page, lab, tmp_path):
     choose(page, "graph", "Gradient")
     page.get_by_text("f = wb.grad(dense_layer)").first.wait_for()
     page.get_by_text("times as fast").wait_for()
+
+
+@pytest.mark.exhaustive
+def test_a_pytorch_module_trains_live_in_a_notebook(page, lab, tmp_path):
+    framework("torch")
+    code = """import torch
+X = torch.randn(64, 3)
+net = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+model = wb.Model(lambda net, X: (net(X) - X[:, :1]).square().mean(), net, X)
+wb.dashboards.Training(model, view="check", steps=5)"""
+    run_cell(page, lab, tmp_path, code)
+    press(page, "Run")
+    page.get_by_text("By step 5 ").wait_for()
+    press(page, "Play")
+    page.get_by_text(re.compile(r"By step \d\d+ ")).wait_for()
+    press(page, "Pause")
+    losses = plotted(page, "loss", "value")
+    assert losses[-1] < losses[0]
 
 
 def test_a_dashboard_is_saved_by_the_keyboard_outlives_a_reload_and_tells_of_a_restart(
