@@ -117,7 +117,9 @@ def _copied(value: Any) -> Any:
 def _series(plots: Sequence[Any]) -> Iterator[Series]:
     seen = set()
     for plot in plots:
-        items = (item for legend in plot.select({"type": Legend}) for item in legend.items)
+        items = (
+            item for legend in plot.center if isinstance(legend, Legend) for item in legend.items
+        )
         labels = {r: getattr(x.label, "value", None) for x in items for r in x.renderers}
         for renderer in plot.renderers:
             source = renderer.data_source if isinstance(renderer, GlyphRenderer) else None
