@@ -32,5 +32,5 @@ dependencies:
   # - cupy>=14  # GPU: uncomment this line on a machine with an NVIDIA card.
   - pip
   - pip:
-      - python-calamine>=0.11
+      - python-calamine>=0.12
       - --editable .

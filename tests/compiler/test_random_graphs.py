@@ -164,7 +164,10 @@ def test_smooth_graphs_have_the_references_gradients(device, seed, taped):
     function = random_function(seed, SMOOTH, SMOOTH_TOTALS)
 
     def gradients(inner):
-        return wb.value_and_grad(lambda *xs: sum(np.sum(np.sin(y)) for y in inner(*xs)), (0, 1, 2))
+        """A result may be 1e8, whose last bit a sine would turn into the eighth digit."""
+        return wb.value_and_grad(
+            lambda *xs: sum(np.sum(np.arcsinh(y)) for y in inner(*xs)), (0, 1, 2)
+        )
 
     fused = gradients(wb.function(function, backend="fused")) if taped else None
     fused = fused or wb.function(gradients(function), backend="fused")

@@ -38,7 +38,9 @@ def test_it_opens_on_a_checked_result_with_no_empty_plot(kind):
     checked = Screen.served(kind, checking(kind))
     assert f"check: {'wrong' if kind is GradientCheck else 'right'}" in checked.text("verdict")
     assert not page.errors
-    assert (plotted := page.plotted) or kind._route == "tracing"  # It draws SVG.
+    plotted = page.plotted
+    assert plotted or kind._route == "tracing"  # It draws SVG.
+    plotted.pop("decoration", None)  # Such as earlier runs, of which there are none yet.
     assert not [name for name, data in plotted.items() if not all(map(np.size, data.values()))]
 
 
@@ -59,7 +61,8 @@ def other_values():
             if isinstance(setting, Slider | Choice):
                 ends = isinstance(setting, Slider)
                 values = [setting.stops[0], setting.stops[-1]] if ends else setting.options
-                for k, value in enumerate(v for v in values if v != setting.default):
+                usual = setting.default, setting.text(setting.default)
+                for k, value in enumerate(v for v in values if v not in usual):
                     marks = [pytest.mark.exhaustive] if k else []
                     yield pytest.param(
                         kind, name, value, id=f"{kind._route}-{name}-{value}", marks=marks

@@ -151,8 +151,8 @@ def test_plotted_numbers_as_csv_has_every_plot(route, view):
     for name, columns in plotted.items():
         rows = saved[saved.series == name]
         for key, drawn in columns.items():
-            if name == "surface" and np.ndim(drawn) == 1:
-                continue  # Where the image lies. Each of its cells has its own x and y.
+            if np.ndim(drawn) == 1 and max(map(np.ndim, columns.values())) > 1:
+                continue  # Where an image lies. Each of its cells has a row of its own.
             found = rows[key].to_numpy(np.float32)
             np.testing.assert_array_equal(
                 found[-np.size(drawn) :], np.ravel(drawn), f"{name} {key}"

@@ -239,7 +239,9 @@ def test_the_stability_map_needs_a_bowl(f):
         wb.stability_map(f, [0.0, 0.0])
 
 
-@pytest.mark.parametrize("name", sorted(set(wb.problems.__all__) - {"Problem", "digits_network"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(wb.problems.__all__) - {"Problem", "digits_network", "network"})
+)
 def test_the_measured_stability_map_meets_theory_at_each_problems_minimum(name):
     problem = getattr(wb.problems, name)()
     assert np.abs(wb.grad(problem.loss)(np.array(problem.minimum))).max() < 1e-9

@@ -67,7 +67,7 @@ def _choose(book: Any, reader: Reader) -> Any:
         used = [wanted if isinstance(wanted, str) else titles[wanted]]
     else:
         raise ValueError(f"There is no sheet {wanted!r}. Give sheet= one of {titles}.")
-    sheets = {title: book.get_sheet_by_name(title) for title in used}
+    sheets = {title: book.get_sheet_by_name(title, load_merged_cells=True) for title in used}
     used = [title for title in used if sheets[title].end]
     used = [title for title in used if not _is_prose(sheets[title])] or used
     if not used:
