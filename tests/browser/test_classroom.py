@@ -101,7 +101,9 @@ def test_the_main_plots_fit_a_projector_with_every_preset(page, site, route, req
             page.locator(".lesson").first.wait_for()
         plots = settled(page).locator(".bk-Figure, [data-relief], .pictures img, .tall")
         plots.first.wait_for()
-        page.evaluate("Promise.all(Bokeh.index.roots.map(view => view.ready))")
+        # Not view.ready: Bokeh drops that promise when a paint overtakes one that was waiting.
+        page.wait_for_function("Bokeh.index.roots.every(view => view.is_idle)")
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done, 100)))")
         # Box-Cox has a third row, of derivatives.
         boxes = [plot.bounding_box() for plot in plots.all()[:6]]
         assert max(box["y"] + box["height"] for box in boxes) <= 720, preset
