@@ -155,8 +155,8 @@ def test_with_two_workers_each_visitor_has_their_own_table_and_total(page, tmp_p
             finally:
                 resting.resume()
 
-        second.kill()  # Its visitor goes over to the first.
-        page.get_by_text("The connection is lost").wait_for()
+        with page.expect_websocket():
+            second.kill()  # Its visitor goes over to the first, perhaps before a frame is drawn.
         press(page, "Trade-off")
         assert plotted(page, "curve", "mean")[-1] > 0.7
         for visitor, rows in zip(visitors, (300, 400), strict=True):

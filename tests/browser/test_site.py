@@ -58,7 +58,7 @@ def test_panel_serve_runs_the_apps(page, free_port, pattern):
     apps = [app for app in sorted(ROOT.glob(f"apps/{pattern}.py")) if app.stem != "valley"]
     with running("panel", "serve", *apps, *options) as address:
         for app in apps:
-            page.goto(address + app.stem)
+            page.goto(address + app.stem + "?view=check" * (app.stem == "training"))
             assert "Gradient check" in page.locator(".verdict").inner_text()
 
 

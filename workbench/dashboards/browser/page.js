@@ -46,7 +46,7 @@ class Page {
     if (control.closest("fieldset")) value = JSON.stringify([...control.closest("fieldset").querySelectorAll(":checked")].map((x) => x.value))
     control.isEdited = false
     if ("repeat" in control.dataset) return (this.isRepeating = !this.isRepeating), this.repeat()
-    if ("stop" in control.dataset) this.isRepeating = false
+    if ("stop" in control.dataset) (this.isRepeating = false), this.repeat()  // A step may be due.
     if (set) this.line.request({kind: "set", name: set, value}, `set ${set}`)
     if (action) this.line.request({kind: "do", name: action, value, about})
     if (upload && files.length) {
