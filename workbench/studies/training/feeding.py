@@ -94,10 +94,13 @@ def _is_columns(data: Any, loss: Any) -> bool:
         return False
     if isinstance(data, tuple) or not _takes(loss, len(data)):
         return isinstance(data, tuple)
-    if _takes(loss, 1) and all(isinstance(x, dict) for x in data):
-        return not data
+    if not (data and _takes(loss, 1)):
+        return True
+    # The loss would take all of the list, or one item of it.
+    if all(isinstance(x, dict) for x in data):
+        return False
     kinds = {(tuple(x.shape[1:]), x.dtype) if hasattr(x, "dtype") else id(x) for x in data}
-    if _takes(loss, 1) and len(data) > 1 and len(kinds) == 1:
+    if len(data) > 1 and len(kinds) == 1:
         raise ValueError(
             "This list of arrays may be the loss's arguments, or one batch after another. Write "
             "(A, B) for arguments, and [(A,), (B,)] for batches."
