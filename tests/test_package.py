@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from tests.support.networks import framework
 
 ROOT = Path(__file__).parents[1]
 
@@ -58,9 +59,11 @@ def test_the_docs_code_runs_and_their_links_lead_somewhere(page, tmp_path):
     text = page.read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```py(?:thon)?\n(.*?)```", text, re.DOTALL))
     (script := tmp_path / "page.py").write_text(code, encoding="utf-8")
-    runpy.run_path(str(script))
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+    if "import torch" in code:
+        framework("torch")
+    runpy.run_path(str(script))
 
 
 def test_the_manual_lists_the_functions_that_are_traced():
