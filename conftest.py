@@ -1,11 +1,19 @@
 """Which tests run, and in which of the processes."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 
 # The processes that run the tests fill the cores, so BLAS threads would only spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Looking for doctests imports each module, and these two import a framework that is optional.
+collect_ignore = [
+    f"workbench/studies/frameworks/{module}.py"
+    for module, needed in {"pytorch": "torch", "jitted": "jax"}.items()
+    if not find_spec(needed)
+]
 
 
 def pytest_addoption(parser):
