@@ -16,6 +16,7 @@ dependencies:
   - matplotlib-base>=3.10
   - mdit-py-plugins>=0.4
   - ml_dtypes>=0.5
+  - mpmath>=1.3
   - numba>=0.62
   - numpy>=2.1
   - optree>=0.14

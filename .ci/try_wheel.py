@@ -26,7 +26,7 @@ for arguments, route, expected in [
     (
         "lab course -- --no-browser --allow-root --ip 127.0.0.1 --IdentityProvider.token=t",
         "api/contents?token=t",
-        "09-training",
+        "10-precision",
     ),
 ]:
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}

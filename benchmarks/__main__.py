@@ -11,6 +11,7 @@ SUITES = (
     "autodiff",
     "programs",
     "checker",
+    "precision",
     "training",
     "privacy",
     "tables",

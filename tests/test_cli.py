@@ -96,7 +96,7 @@ def test_every_interface_gives_the_students_link_and_its_origin(
     assert ("no password" in said.err) == (not password)
 
 
-def test_lab_hands_out_ten_lessons_and_never_writes_over_a_changed_one(
+def test_lab_hands_out_the_lessons_and_never_writes_over_a_changed_one(
     tmp_path, monkeypatch, capsys
 ):
     pytest.importorskip("jupyterlab")
@@ -106,7 +106,7 @@ def test_lab_hands_out_ten_lessons_and_never_writes_over_a_changed_one(
     first.write_text("my answers")
     second.unlink()
     main(["lab", str(folder), "--", "--no-browser"])
-    assert (first.read_text(), second.exists(), len(rest)) == ("my answers", True, 8)
+    assert (first.read_text(), second.exists(), len(rest)) == ("my answers", True, 9)
     assert "Kept as they were: 00-tour.ipynb." in capsys.readouterr().out
     assert launch.call_args.args[0][-1] == "--no-browser"
     with pytest.raises(SystemExit, match="another folder"):

@@ -6,6 +6,8 @@ from . import privacy as privacy
 from .checks.checker import assert_gradient as assert_gradient
 from .checks.checker import check_gradient as check_gradient
 from .checks.exercises import Exercise as Exercise
+from .checks.precision.checker import assert_precision as assert_precision
+from .checks.precision.checker import check_precision as check_precision
 from .functions.specs import TensorSpec as TensorSpec
 from .functions.traced import function as function
 from .functions.variables import Variable as Variable
@@ -21,6 +23,7 @@ from .studies.likelihood import fit_box_cox as fit_box_cox
 from .studies.limits import stability_map as stability_map
 from .studies.paths import descend as descend
 from .studies.power import BoxCoxTransformer as BoxCoxTransformer
+from .studies.rounding import precision_map as precision_map
 from .studies.slices import loss_slice as loss_slice
 from .studies.surfaces import curvature as curvature
 from .studies.surfaces import loss_surface as loss_surface

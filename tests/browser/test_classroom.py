@@ -12,6 +12,7 @@ ROUTES = [
     "gradient-check",
     "tracing",
     "training",
+    "precision",
 ]
 
 

@@ -68,6 +68,11 @@ ANSWERS = {
         (2, "1e-5", "rate too low"),
         (2, "100", "rate too high"),
     ],
+    "10": [
+        (1, "lambda x: (1 - np.cos(x)) / x**2", "cancellation in subtract"),
+        (1, "lambda x: np.sin(x) ** 2 / x**2", "should be"),
+        (2, "lambda v: np.sqrt(np.sum(v * v))", "overflow in multiply"),
+    ],
 }
 
 

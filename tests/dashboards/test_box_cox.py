@@ -64,9 +64,9 @@ def test_zeros_are_counted_and_pile_up_on_the_left_until_they_are_shifted():
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_the_textbook_loses_every_digit_where_we_lose_only_the_last(dtype):
-    errors = Screen(BoxCox(dtype=dtype.name)).plotted["errors"]
-    assert errors["textbook"].max() == 1
-    assert errors["workbench"].max() < 4 * resolution(dtype)
+    digits = Screen(BoxCox(dtype=dtype.name)).plotted["digits"]
+    assert digits["textbook"].min() == 0
+    assert 10 ** -digits["workbench"].min() < 4 * resolution(dtype)
 
 
 def test_box_cox_fits_a_design_and_its_download_keeps_every_row(rng):
@@ -177,9 +177,9 @@ def test_values_that_a_dtype_loses_are_refused_and_not_given_one_result(x, lambd
 
 
 def test_a_shift_beyond_the_dtype_breaks_only_the_textbook():
-    errors = Screen(BoxCox(lambda2=1e5, dtype="float16")).plotted["errors"]
-    assert errors["textbook"].min() == 1
-    assert errors["workbench"][:-1].max() < resolution(np.dtype("float16"))
+    digits = Screen(BoxCox(lambda2=1e5, dtype="float16")).plotted["digits"]
+    assert digits["textbook"].max() == 0
+    assert 10 ** -digits["workbench"][:-1].min() < resolution(np.dtype("float16"))
 
 
 def test_a_peak_that_the_slider_cannot_reach_is_named():

@@ -57,9 +57,9 @@ def test_cross_entropy_names_a_row_that_it_cannot_show(settings, message):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_the_textbook_loses_every_digit_where_we_lose_only_the_last(dtype):
-    errors = Screen(CrossEntropy(dtype=dtype.name)).plotted["errors"]
-    assert errors["textbook"].max() == 1
-    assert errors["workbench"].max() < 4 * resolution(dtype)
+    digits = Screen(CrossEntropy(dtype=dtype.name)).plotted["digits"]
+    assert digits["textbook"].min() == 0
+    assert 10 ** -digits["workbench"].min() < 4 * resolution(dtype)
 
 
 def numbers(page):

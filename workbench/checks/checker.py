@@ -8,10 +8,11 @@ import numpy as np
 
 from workbench.arrays.arguments import check_choice
 from workbench.arrays.trees import Tree
-from workbench.checks.engines import engine_for
+from workbench.checks.engines import Engine, engine_for
 from workbench.checks.given import Backward
 from workbench.checks.inquiry import Inquiry
 from workbench.checks.objective import Objective
+from workbench.checks.precision.checker import culprit_in
 from workbench.checks.report import Finding, Report, gravest
 from workbench.checks.subject import Subject
 from workbench.tracing.cards import follows_device
@@ -69,6 +70,13 @@ def check_gradient(
             leaves |= Inquiry(slopes, names, rng).findings(must_move=False)
     overall = gravest(leaves.values())
     sentences = [overall.diagnosis, *first.notes, *_notes(overall, objective)]
+    is_nan = overall.worst is not None and not np.isfinite(overall.worst.analytic)
+    if type(engine) is Engine and (
+        overall.verdict == "inconclusive" or (is_nan and gradient is None)
+    ):
+        sentences += culprit_in(
+            f, *args, gradient=gradient is None, argnums=argnums if gradient is None else None
+        )
     return Report(**vars(replace(overall, diagnosis=" ".join(sentences))), leaves=leaves)
 
 

@@ -1,6 +1,7 @@
 from .boxcox.dashboard import BoxCox as BoxCox
 from .crossentropy import CrossEntropy as CrossEntropy
 from .descent.dashboard import Optimizers as Optimizers
+from .digits.dashboard import Precision as Precision
 from .gradientcheck import GradientCheck as GradientCheck
 from .graphs.dashboard import Tracing as Tracing
 from .parts.dashboard import Dashboard as Dashboard

@@ -18,7 +18,7 @@ from workbench.dashboards.parts.state import Preset
 from workbench.dashboards.parts.surface import SurfacePlot
 from workbench.ops.registry import OPS
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
-from workbench.studies.rounding import cross_entropy_errors
+from workbench.studies.rounding import cross_entropy_digits
 
 REACH = 6  # How far the surface extends from the logits, in units of the temperature.
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -175,7 +175,7 @@ class Row(Plots):
         self._surface.plot.scatter(
             "x", "y", size=13, color=ORANGE, line_color="white", source=self._here
         )
-        self._lost = precision.ErrorPlot("lead of the right class over one rival", 250)
+        self._lost = precision.DigitsPlot("lead of the right class over one rival", 250)
         self.view = chances, slopes, hessian, self._surface.plot, self._lost.plot
 
     def draw(
@@ -190,7 +190,7 @@ class Row(Plots):
         self._colours.update(low=-largest, high=largest)
         self._unsent = [self._surface.draw(surface, ("z₀", "z₁"))]
         charts.fill(self._here, x=z[0], y=z[1])
-        self._lost.draw(cross_entropy_errors(dtype), dtype)
+        self._lost.draw(cross_entropy_digits(dtype))
 
 
 def _check_row(logits: np.ndarray, labels: np.ndarray, v: Values) -> None:

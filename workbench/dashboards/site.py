@@ -11,6 +11,7 @@ from workbench.dashboards import (
     CrossEntropy,
     GradientCheck,
     Optimizers,
+    Precision,
     Privacy,
     Tracing,
     Training,
@@ -24,6 +25,7 @@ DASHBOARDS: list[type[Dashboard]] = [
     Optimizers,
     Training,
     CrossEntropy,
+    Precision,
     GradientCheck,
     Tracing,
 ]

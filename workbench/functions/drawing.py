@@ -14,6 +14,7 @@ from workbench.tracing.recording import Node
 MOST_NODES = 300
 ROW, HEIGHT, GAP = 52, 34, 14
 COLOURS = {"input": "#1a85c4", "output": "#009e73", "node": "#85898f", "gone": "#85898f"}
+COLOURS |= {"culprit": "#d55e00", "spoiled": "#e69f00"}
 KERNEL_COLOURS = ("#e69f00", "#cc79a7", "#009e73", "#d55e00")
 
 
@@ -40,8 +41,12 @@ def svg(graph: Graph, names: Sequence[str], plan: Plan | None = None) -> str:
     """
     if len(graph.nodes) > MOST_NODES:
         return f"<p>{len(graph.nodes):,} nodes are too many to draw. See graph.nodes.</p>"
-    boxes = _boxes(graph, names, plan)
-    _place(boxes)
+    return picture(_boxes(graph, names, plan))
+
+
+def picture(boxes: Sequence[Box]) -> str:
+    """The SVG of boxes, each of which comes after its parents."""
+    _place(boxes := _in_rows(boxes))
     left = min((box.x - box.width / 2 for box in boxes), default=0) - 4
     width = max((box.x + box.width / 2 for box in boxes), default=0) + 8 - left
     height = ROW * max((box.row for box in boxes), default=0) + HEIGHT + 8
@@ -88,38 +93,41 @@ def _boxes(graph: Graph, names: Sequence[str], plan: Plan | None) -> list[Box]:
         *(("variable", s) for _, s in graph._captures if id(s) in graph._quick.needed),
     ]
     boxes = {id(symbol): Box(name, repr(symbol), "input") for name, symbol in sources}
-    outputs, bends = set(map(id, graph._outputs)), []
-    passing: dict[tuple[Box, int], Box] = {}
-
-    def reaching(box: Box, row: int) -> Box:
-        """The box itself, or its arrow's bend on this row. Its readers share one arrow."""
-        last = box
-        for step in range(box.row + 1, row + 1):
-            if (box, step) not in passing:
-                passing[box, step] = Box("", "", "", [last], step)
-                bends.append(passing[box, step])
-            last = passing[box, step]
-        return last
-
+    outputs = set(map(id, graph._outputs))
     for node in graph.nodes:
         parents = [boxes[key] for key in dict.fromkeys(map(id, node.inputs)) if key in boxes]
         constants = [
             f"{float(x):.3g}" for x in node.inputs if isinstance(x, int | float | np.number)
         ]
-        row = 1 + max((parent.row for parent in parents), default=0)
         boxes[id(node.output)] = Box(
             node.op + (f"({', '.join(constants)})" if constants else ""),
             repr(node.output),
             "output" if id(node.output) in outputs else "node",
-            [reaching(parent, row - 1) for parent in parents],
-            row,
+            parents,
         )
     if plan:
         found = kernels_of(plan)
         for node in graph.nodes:
             box = boxes[id(node.output)]
             box.kind, box.kernels = "node" if node in found else "gone", found.get(node, ())
-    return [*boxes.values(), *bends]
+    return list(boxes.values())
+
+
+def _in_rows(boxes: Sequence[Box]) -> list[Box]:
+    """Give each box its row, and add the bends."""
+    passing: dict[tuple[Box, int], Box] = {}
+
+    def reaching(box: Box, row: int) -> Box:
+        """The box itself, or its arrow's bend on this row. Its readers share one arrow."""
+        last = box
+        for step in range(box.row + 1, row + 1):
+            last = passing.setdefault((box, step), Box("", "", "", [last], step))
+        return last
+
+    for box in (box for box in boxes if box.kind != "input"):
+        box.row = 1 + max((parent.row for parent in box.parents), default=0)
+        box.parents = [reaching(parent, box.row - 1) for parent in box.parents]
+    return [*boxes, *passing.values()]
 
 
 def _place(boxes: Sequence[Box]) -> None:
@@ -151,6 +159,7 @@ def _label(box: Box) -> str:
     fill = (
         'fill="none" stroke-dasharray="4 3"' if is_gone else f'fill="{colour}" fill-opacity=".15"'
     )
+    fill = f'fill="{colour}" fill-opacity=".45" stroke-width="2"' if box.kind == "culprit" else fill
     badges = "".join(
         f'<g transform="translate({right - 15 * place:.0f} {y})"><circle r="7" '
         f'fill="{kernel_colour(k)}"/><text y="3.5" font-size="10" fill="#000">{k}</text></g>'

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,7 +45,9 @@ class Formula:
     def __call__(self, x: Array, y: Array | None = None) -> Array:
         if y is None and "y" in _names(self._tree):
             raise ValueError(f"{self._name} may hold only x, but {self.text!r} holds y.")
-        return _value(self._tree, {"x": x, "y": y, **CONSTANTS}) + np.zeros_like(x)
+        value = _value(self._tree, {"x": x, "y": y, **CONSTANTS})
+        is_of_x = "x" in _names(self._tree) and not isinstance(self._tree, ast.Name)
+        return value if is_of_x else value + np.zeros_like(x)
 
 
 def parse(text: str, name: str) -> Formula:
@@ -80,11 +83,22 @@ def _code(tree: ast.expr) -> str:
         if isinstance(node, ast.Name) and node.id not in ("x", "y"):
             node.id = f"np.{FUNCTIONS.get(node.id, node.id)}"
         # np.abs(2) is one of NumPy's integers, which overflow and have no negative powers.
-        elif isinstance(node, ast.Call) and _names(node).isdisjoint("xy"):
+        elif isinstance(node, ast.Call) and _is_constant(node):
             for part in ast.walk(node):
                 if isinstance(part, ast.Constant) and isinstance(part.value, int):
                     part.value = float(part.value)
-    return ast.unparse(tree)
+    return ast.unparse(_Plain().visit(tree))
+
+
+class _Plain(ast.NodeTransformer):
+    """A constant's call gives a Python float, which takes the dtype of x."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return (
+            ast.Call(ast.Name("float"), [node], [])
+            if _is_constant(node)
+            else self.generic_visit(node)
+        )
 
 
 def _refused(node: ast.expr, depth: int) -> str | None:
@@ -115,9 +129,19 @@ def _value(node: Any, names: dict[str, Array]) -> Array:
         case ast.Name(name):
             return names[name]
         case ast.UnaryOp(op, inner):
-            return OPERATORS[type(op)](_value(inner, names))
+            value = OPERATORS[type(op)](_value(inner, names))
         case ast.BinOp(left, op, right):
-            return OPERATORS[type(op)](_value(left, names), _value(right, names))
+            value = OPERATORS[type(op)](_value(left, names), _value(right, names))
         case ast.Call(ast.Name(f), args):
-            return UFUNCS[f](*(_value(part, names) for part in args))
-    return float(node.value)  # As a float, 9^9^9 is quickly infinite. As an integer it never ends.
+            value = UFUNCS[f](*(_value(part, names) for part in args))
+        case _:
+            value = (
+                node.value
+            )  # As a float, 9^9^9 is quickly infinite. As an integer it never ends.
+    # One of NumPy's own numbers would widen a narrow x.
+    return float(value) if _is_constant(node) else value
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_constant(node: ast.AST) -> bool:
+    return _names(node).isdisjoint("xy")

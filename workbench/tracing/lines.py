@@ -11,7 +11,16 @@ from typing import Any, Literal, NamedTuple
 _EMPTY = CellType()
 _PACKAGE = Path(__file__).parent.parent
 # The other folders call the user's functions through wrappers of their own, so they count as the user's.
-_ENGINE = ("arrays", "tracing", "compiler", "functions", "ops", "optim")
+_ENGINE = (
+    "arrays",
+    "tracing",
+    "compiler",
+    "functions",
+    "ops",
+    "optim",
+    "checks/precision",
+    "studies/formulas.py",
+)
 
 
 class Line(NamedTuple):
@@ -22,6 +31,18 @@ class Line(NamedTuple):
     stage: Literal["value", "gradient"] = "value"
 
 
+class BackwardLine(Line):
+    """It also knows which op of that line is being differentiated."""
+
+    op: str
+
+    @classmethod
+    def of(cls, line: Line, op: str) -> "BackwardLine":
+        found = cls(line.file, line.number, "gradient")
+        found.op = op
+        return found
+
+
 # The line of the recorded step that is being replayed or differentiated.
 BLAMED: ContextVar[Line | None] = ContextVar("blamed", default=None)
 
@@ -30,7 +51,7 @@ BLAMED: ContextVar[Line | None] = ContextVar("blamed", default=None)
 def author_of(file: str) -> Literal["user", "library", "engine"]:
     path = Path(file)
     if path.is_relative_to(_PACKAGE):
-        return "engine" if path.relative_to(_PACKAGE).parts[0] in _ENGINE else "user"
+        return "engine" if any(path.is_relative_to(_PACKAGE / x) for x in _ENGINE) else "user"
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     standard = file.startswith("<frozen") or path.is_relative_to(sysconfig.get_path("stdlib"))
     return "library" if installed or standard else "user"

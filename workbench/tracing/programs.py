@@ -9,7 +9,7 @@ import numpy as np
 from workbench.arrays.devices import Array, beside, on_gpu
 from workbench.tracing.lines import BLAMED
 from workbench.tracing.recording import Node
-from workbench.tracing.runs import RECORDING
+from workbench.tracing.runs import needs_lines
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.unused import cleared, has_nan, watched
 
@@ -39,7 +39,7 @@ class Program:
         if (device := next(filter(on_gpu, map(innermost, values.values())), None)) is not None:
             everything = (values | self._constants).items()
             values = {k: x if isinstance(x, Tracer) else beside(x, device) for k, x in everything}
-        blames = RECORDING.get() is not None and BLAMED.set(None)
+        blames = needs_lines() and BLAMED.set(None)
         try:
             for node, finished in zip(self.nodes, self._last_uses, strict=True):
                 if blames:

@@ -29,6 +29,8 @@ class Run:
     refusals: list[Exception] = field(default_factory=list)
     # In a graph: the memory on either side of each reshape, with its count of writes until then.
     reshaped: list[tuple[Any, int]] = field(default_factory=list)
+    # Whether each step is noted with its line, though no graph is being recorded.
+    is_witnessed: bool = False
 
     def note_store(self, holder: Any, key: Any) -> None:
         """``key`` is an index of a dict or a list, and an attribute's name for anything else."""
@@ -38,3 +40,8 @@ class Run:
 RUN: ContextVar[Run | None] = ContextVar("run", default=None)
 # The graph that this thread is recording, if any.
 RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
+
+
+def needs_lines() -> bool:
+    """Whether some trace will ask which of the user's lines each step belongs to."""
+    return RECORDING.get() is not None or bool((run := RUN.get()) and run.is_witnessed)

@@ -10,7 +10,7 @@ from workbench.dashboards.parts import charts, precision
 from workbench.dashboards.parts.drawing import DECORATION, Plots
 from workbench.dashboards.parts.settings import Values
 from workbench.plots.palette import BLUE, GREEN, GREY, ORANGE
-from workbench.studies.rounding import box_cox_errors
+from workbench.studies.rounding import box_cox_digits
 
 
 class Transformed(Plots):
@@ -66,7 +66,7 @@ class Transformed(Plots):
             curves.append(plot := charts.chart(title, "x", label, height=215))
             plot.xaxis.ticker.desired_num_ticks = 4
             plot.line("x", column, color=BLUE, width=3, source=self._curves)
-        self._lost = precision.ErrorPlot("λ₁ near 0, at the median x", 215)
+        self._lost = precision.DigitsPlot("λ₁ near 0, at the median x", 215)
         self._quantiles = charts.source("quantiles", "normal before after")
         straightness = []
         for when, colour in (("before", GREY), ("after", BLUE)):
@@ -96,6 +96,6 @@ class Transformed(Plots):
             charts.fill(self._bars[when], left=edges[:-1], right=edges[1:], density=shape.density)
             charts.fill(self._bells[when], x=shape.bell[0], density=shape.bell[1])
         charts.fill(self._curves, **curves)
-        self._lost.draw(box_cox_errors(float(column.typical[2]), v.dtype, v.lambda2), v.dtype)
+        self._lost.draw(box_cox_digits(float(column.typical[2]), v.dtype, v.lambda2))
         scores = {"before": column.shape.quantiles, "after": after.quantiles}
         charts.fill(self._quantiles, normal=column.shape.normal, **scores)

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from workbench.arrays.devices import Array, has_gpu, to_gpu, to_host
-from workbench.arrays.dtypes import resolution
 from workbench.dashboards.parts import charts
 from workbench.dashboards.parts.settings import Choice, Values
 from workbench.plots.palette import BLUE, RED
@@ -60,13 +59,13 @@ def timed(op: Callable[[], Array], v: Values) -> tuple[np.ndarray, str]:
     return result, f"The {BACKENDS[v.backend]} took {1000 * (time.perf_counter() - began):.2f} ms."
 
 
-class ErrorPlot:
-    """The relative error of the textbook formula beside ours."""
+class DigitsPlot:
+    """The correct digits of the textbook formula beside ours."""
 
     def __init__(self, x: str, height: int) -> None:
-        self.source = charts.source("errors", "x textbook workbench")
+        self.source = charts.source("digits", "x textbook workbench")
         self.plot = plot = charts.chart(
-            "", x, "relative error", log="xy", height=height, y_range=charts.fixed()
+            "", x, "digits", log="x", height=height, y_range=charts.fixed()
         )
         lines = {
             name: plot.line("x", name, color=colour, width=2, source=self.source)
@@ -74,8 +73,7 @@ class ErrorPlot:
         }
         charts.add_legend(plot, lines)
 
-    def draw(self, errors: xr.Dataset, dtype: str) -> None:
-        floor, (x,) = resolution(np.dtype(dtype)) / 50, errors.coords.values()
-        charts.fill(self.source, x=x, **{str(k): np.fmax(errors[k].values, floor) for k in errors})
-        charts.set_range(self.plot.y_range, floor / 2, 3)
-        self.plot.title.text = f"Digits lost, in {dtype}"
+    def draw(self, digits: xr.Dataset) -> None:
+        charts.fill(self.source, x=digits.x, **{str(name): digits[name] for name in digits})
+        charts.set_range(self.plot.y_range, -0.04 * digits.possible, 1.08 * digits.possible)
+        self.plot.title.text = f"Correct digits, in {digits['dtype'].item()}"

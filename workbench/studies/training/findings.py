@@ -12,7 +12,9 @@ import xarray as xr
 
 from workbench.arrays.devices import to_host
 from workbench.arrays.trees import named_leaves, tree_leaves
+from workbench.checks.precision.checker import culprit_in
 from workbench.optim.transformations import chain, scale
+from workbench.studies.frameworks.plain import Loss
 from workbench.studies.training.model import View
 from workbench.studies.training.outcomes import Outcome, Trial
 
@@ -264,6 +266,7 @@ class Case:
             text = f"{when}, {path} holds NaN or an infinity. Fill those cells, or drop their rows."
         elif self.has_blown_up:
             text = f"{when} the numbers overflowed, after growing. The run stopped there."
+            text = f"{text} {self._culprit()}".strip()
         elif len(weights):
             layer = self.names[weights[0]]
             repair = "Look at the optimizer's rate and eps" if self.steps else "Mend its start"
@@ -271,16 +274,29 @@ class Case:
         elif np.isfinite(loss):
             # NaN flows backwards, so it began just after the last layer that has it.
             layer = self.names[slopes[-1]]
-            text = (
-                f"{when} the loss is finite, but the gradient of {layer} is not. {guard} just after "
-                "that layer, such as the norm of a zero vector, and add a small number inside it."
+            text = f"{when} the loss is finite, but the gradient of {layer} is not. " + (
+                self._culprit()
+                or f"{guard} just after that layer, such as the norm of a zero vector, and add a "
+                "small number inside it."
             )
         else:
-            text = (
-                f"{when} the loss is {loss}, though the weights and the data are finite. {guard}. "
-                "wb.softmax_cross_entropy and wb.logsumexp avoid the usual ones."
+            text = f"{when} the loss is {loss}, though the weights and the data are finite. " + (
+                self._culprit()
+                or f"{guard}. wb.softmax_cross_entropy and wb.logsumexp avoid the usual ones."
             )
         yield Finding("not finite", layer, text)
+
+    def _culprit(self) -> str:
+        """The line that made the NaN, and its repair, if the loss is in NumPy."""
+        loss, point = self.model._loss, self.outcome.place.point
+        if type(loss) is not Loss:
+            return ""
+        by_hand = loss.by_hand if np.isfinite(self.outcome.losses[-1]) else None
+        f, argnums = by_hand or loss.f, None if loss.by_hand else 0
+        with self.model._draws(self.outcome.seed).borrowed(advances=False):
+            return " ".join(
+                culprit_in(f, point, *self.outcome.batch, argnums=argnums, only="not finite")
+            )
 
 
 def _dead_share(now: np.ndarray, usual: np.ndarray) -> float:

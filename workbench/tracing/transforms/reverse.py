@@ -15,11 +15,11 @@ from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.tracing.core import Primitive, Rules, Trace, pull, with_rules
 from workbench.tracing.inference import shape_of
-from workbench.tracing.lines import BLAMED, Line, current_line
+from workbench.tracing.lines import BLAMED, BackwardLine, Line, current_line
 from workbench.tracing.primitives.indexing import Part, scattered
 from workbench.tracing.primitives.shapes import fit_to
 from workbench.tracing.refusals import Untraceable
-from workbench.tracing.runs import RECORDING
+from workbench.tracing.runs import RECORDING, needs_lines
 from workbench.tracing.tracer import Tracer, innermost
 from workbench.tracing.transforms.foreign import pull_foreign
 from workbench.tracing.transforms.unused import careful_step, has_nan, marks, watched
@@ -64,7 +64,7 @@ class Tape(Trace):
         self._entries: list[Any] = []  # Steps, and blocks of them: see ``compiler/pullbacks``.
         self.slots = itertools.count()
         self.was_used = self._drops = False
-        self._is_recorded = RECORDING.get() is not None
+        self._needs_lines = needs_lines()
 
     def lowered(self, x: Array) -> Array:
         return x.value if self.owns(x) else x
@@ -100,7 +100,7 @@ class Tape(Trace):
         values.insert(0, out)
         if self.snapshots.borrowed or len(owned) < len(operands):
             self._keep(values, operands, tracer if primitive.view else None)
-        line = current_line() if self._is_recorded else None
+        line = current_line() if self._needs_lines else None
         if wanted is not owned:
             parents = [operands[k].slot for k in wanted]
         self._drops = self._drops or primitive.drops
@@ -182,7 +182,7 @@ class Tape(Trace):
                 if (g := totals.pop(slot, values[0])) is None:
                     continue
                 if line:
-                    BLAMED.set(line._replace(stage="gradient"))
+                    BLAMED.set(BackwardLine.of(line, primitive.name))
                 pulled = pull if primitive.batch else pull_foreign
                 if used is None:
                     gradients = pulled(rules, wanted, g, *values, **options)
