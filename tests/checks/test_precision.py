@@ -106,17 +106,78 @@ def test_two_runs_that_agree_on_a_wrong_answer_are_not_believed(f, x):
 @pytest.mark.parametrize("rule", [x for x in RULES if x.is_identity], ids=lambda x: x.code[:40])
 def test_each_repair_is_an_identity(rule):
     names = {"np": np, "scipy": scipy, "wb": wb, "math": math, "i": 1, "n": 3}
-    names |= {"u": np.array([0.6, 0.7, 0.9]), "v": np.array([0.1, 0.2, 0.3])}
+    names |= {"u": np.array([0.6, 0.7, 0.9]), "v": np.array([0.1, 0.2, 0.3]), "w": 0.25}
     names["u"] = np.diag(names["u"]) if "det" in rule.pattern else names["u"]
     names["u"] = -names["u"] if "1 - exp" in rule.pattern else names["u"]
     functions = vars(scipy.special) | vars(np) | {"det": np.linalg.det}
-    code = rule.code.format(axis="", keep="", count=3, wide="float64", **{k: k for k in "uvin"})
+    code = rule.code.format(axis="", keep="", count=3, wide="float64", **{k: k for k in "uvwin"})
     np.testing.assert_allclose(eval(code, names), eval(rule.pattern, functions | names), 1e-13)
 
 
 def test_a_repair_that_does_not_help_is_not_offered():
     report = wb.check_precision(lambda x: np.exp(x + 1 - 1) - 1, 1e-14)
     assert "No known repair" in report.advice
+
+
+def test_a_repair_uses_only_names_that_hold_on_its_line_and_every_digit_of_a_constant():
+    def rebound(x):
+        x = np.exp(x)
+        return np.log(1 + x)
+
+    advice = wb.check_precision(rebound, f32(100)).advice
+    assert "np.logaddexp(0, u) for the steps of the form log(1 + exp(u))" in advice
+    advice = wb.check_precision(lambda x: x * (1 + scipy.special.erf(x / 2**0.5)), -8.0).advice
+    assert f"erfc(-(x / {2**0.5})) for 1 + scipy.special.erf(x / {2**0.5})" in advice
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: x - np.sin(x), np.linspace(-3, 3, 1000)),
+        (lambda x: x - np.tanh(x), normal(1000)),
+        (lambda x: np.exp(x) - 1, np.append(np.linspace(-1, 1, 1000), 1e-7)),
+    ],
+)
+def test_more_loss_than_chance_explains_is_a_fault(f, x):
+    assert wb.check_precision(f, x, dtype="float32").verdict == "inaccurate"
+
+
+def test_what_chance_excuses_is_still_told():
+    x = np.linspace(-1, 1, 1000, dtype=f32)
+    least = -np.log10(np.abs((np.exp(x) - 1) / np.expm1(x.astype(float)) - 1).max())
+    assert (
+        f"worst of them has {least:.1f}" in wb.check_precision(lambda x: np.exp(x) - 1, x).diagnosis
+    )
+
+
+def test_arrays_of_integers_and_the_numbers_of_a_mixed_table_are_followed():
+    def rotary(x, position):
+        return x * np.sin(position.astype(x.dtype) * 0.37)
+
+    for n in (500, 50_000):
+        assert wb.check_precision(rotary, np.ones(n, f16), np.arange(n)).culprit.op == "sin"
+    frame = pd.DataFrame({"a": 1e8 + np.array([1.5, 2.5, 4]), "k": list("abc")})
+    assert wb.check_precision(lambda t: (t["a"] ** 2).mean() - t["a"].mean() ** 2, frame).digits < 1
+    assert wb.check_precision(lambda t: t["a"][t["k"] == "a"] * 2, frame).verdict == "inconclusive"
+
+
+def test_work_on_globals_alone_is_said_to_be_unchecked():
+    data = normal(5)
+    assert "globals" in wb.check_precision(lambda w: w * data.mean(), f32(2)).diagnosis
+    assert "globals" not in wb.check_precision(lambda w: w @ data, data, gradient=True).diagnosis
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "op"),
+    [
+        (lambda x: math.log(1 - 1 / (1 + math.exp(-x))), 40.0, "log"),
+        (lambda x: math.exp(x) / (1 + math.exp(x)), 800.0, "exp"),
+        (lambda x: x / (x + 1 - 1), 1e-20, "divide"),
+    ],
+)
+def test_where_python_raises_for_a_nan_there_is_a_report(f, x, op):
+    report = wb.check_precision(f, x)
+    assert (report.verdict, report.culprit.op) == ("not finite", op)
 
 
 # Large inputs.
@@ -247,7 +308,8 @@ def test_trees_tables_and_settings_keep_their_names_and_are_left_alone():
         return np.log(params["w"]) * frame[name].to_numpy() ** power
 
     params, frame = {"w": f32([1e-9, 1])}, pd.DataFrame({"a": f32([1, 2])})
-    assert "np.log1p(params['w'])" in wb.check_precision(f, params, frame, 2, "a").advice
+    assert wb.check_precision(f, params, frame, 2, "a").culprit.op == "log"
+    assert "np.log1p(p['w'])" in wb.check_precision(lambda p: np.log(1 + p["w"]), params).advice
     assert params["w"][1] == 1
 
 

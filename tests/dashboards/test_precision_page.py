@@ -28,8 +28,8 @@ def test_each_famous_failure_fails_and_its_repair_gains_in_its_dtype(name):
 
 def test_a_typed_formula_keeps_its_dtype_and_shows_a_step_on_each_line():
     page = Screen.served(Precision, {"f": "exp(x / sqrt(2)) - 1", "dtype": "float16", "x": "1e-3"})
-    assert blamed(page) == ("np.exp(x / 1.414214) - 1", "cancellation in subtract")
-    assert "np.expm1(x / 1.414214)" in page.text("body")
+    assert blamed(page) == (f"np.exp(x / {2**0.5}) - 1", "cancellation in subtract")
+    assert f"np.expm1(x / {2**0.5})" in page.text("body")
     assert "line" not in page.text("body").replace("each line", "")
     assert page.printed()["report"].diagnosis in page.notice
 

@@ -14,8 +14,9 @@ import xarray as xr
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.dtypes import accumulator, as_floats
 from workbench.arrays.trees import tree_flatten
-from workbench.checks.precision.checker import check_precision, float_named, holds_floats
+from workbench.checks.precision.checker import check_precision
 from workbench.checks.precision.digits import possible_in
+from workbench.checks.precision.given import float_named, holds_floats
 from workbench.checks.precision.pointwise import digits_at, digits_in
 from workbench.ops.boxcox import box_cox
 from workbench.ops.cross_entropy.op import sparse_softmax_cross_entropy
@@ -79,7 +80,7 @@ def _one_by_one(f: Callable[[Any], Any], points: np.ndarray, gradient: bool) -> 
     for point in points:
         try:
             report = check_precision(f, point, gradient=gradient)
-        except (ArithmeticError, ValueError) as error:  # Python's math raises for a NaN.
+        except (ArithmeticError, ValueError) as error:  # The function refuses this number.
             digits.append(0.0)
             errors.append(error)
         else:

@@ -31,6 +31,8 @@ class Run:
     reshaped: list[tuple[Any, int]] = field(default_factory=list)
     # Whether each step is noted with its line, though no graph is being recorded.
     is_witnessed: bool = False
+    # Whether Python's math gives NumPy's NaN or infinity where it would raise.
+    is_lenient: bool = False
 
     def note_store(self, holder: Any, key: Any) -> None:
         """``key`` is an index of a dict or a list, and an attribute's name for anything else."""

@@ -20,7 +20,7 @@ from workbench.tracing.transforms.witness import Operation, on_host
 
 Cause: TypeAlias = Literal["cancellation", "absorption", "overflow", "underflow", "invalid"]
 _CANCELLING = SUMS | {"matmul", "einsum", "convolution"}
-_SOLVING = ops("cholesky cofactors det eigh inv lstsq pinv qr slogdet solve svd")
+SOLVING = ops("cholesky cofactors det eigh inv lstsq pinv qr slogdet solve svd")
 # An infinity from one of these is a pole, and no overflow.
 _POLES = ops(
     """arctanh erfcinv erfinv log log10 log1p log2 logit ndtri psi slogdet xlog1py xlogy rel_entr
@@ -176,4 +176,4 @@ def _cause(entry: Entry, reference: Reference) -> Cause:
         or (step.op == "norm" and size < 4 * floor**0.5)
     ):
         return "underflow"
-    return "cancellation" if step.op in _SOLVING else "absorption"
+    return "cancellation" if step.op in SOLVING else "absorption"

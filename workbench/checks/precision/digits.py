@@ -54,6 +54,7 @@ class Errors:
     overall: Worst  # and to at least the typical size of the entries around it.
     beyond_chance: float  # The worst, once each is allowed for its rank.
     doubtful: np.ndarray  # The places of those that are over the tolerance.
+    count: int  # How many of them are no true zeros.
     typical: float  # The root of the mean square,
     spread: float  # and that of the errors.
 
@@ -84,7 +85,7 @@ def measured(
     # The worst few vary most from one input to the next, so they are allowed a little more.
     beyond_chance = float((ranked * ranks * ranks / (ranks + 4)).max(initial=0)) / count
     typical, spread = (math.hypot(*(x[k] for x in lengths)) / count**0.5 for k in (0, 1))
-    return Errors(own, overall, beyond_chance, np.concatenate(places), typical, spread)
+    return Errors(own, overall, beyond_chance, np.concatenate(places), len(ranked), typical, spread)
 
 
 def _worst_of(errors: np.ndarray, start: int) -> Worst:
@@ -108,6 +109,23 @@ def _length(x: np.ndarray) -> float:
     x = x[np.isfinite(x)]
     largest = float(np.abs(x).max(initial=0))
     return largest and largest * float(np.linalg.norm(x / largest))
+
+
+def keeps_to_chance(
+    step: Operation, errors: Errors, reference: Reference, tolerance: float
+) -> bool:
+    """Whether the worst errors are as few and as small as the usual one foretells.
+
+    Those of x − sin x are not: there one entry in a thousand loses six digits.
+    """
+    if not errors.beyond_chance:
+        return True
+    sample = relative(*reference.at(step, np.arange(0, step.size, 1 + step.size // 2000)))
+    usual = max(
+        float(np.median(sample[sample > 0])) if sample.any() else 0, errors.spread / errors.typical
+    )
+    expected = step.size * usual / tolerance
+    return errors.beyond_chance <= 400 * usual and errors.count <= 6 + 4 * expected
 
 
 def has_both_signs(step: Operation, reference: Reference) -> bool:

@@ -159,11 +159,14 @@ class Arithmetic:
         """``like`` has the result's shape and dtype."""
         name, operands = primitive.name, list(map(np.asarray, operands))
         self._spend(name, operands, options, like)
+        # Whole numbers are exact, but what is made from them may not be.
+        if is_float(like.dtype) and (name in ("astype", "mean", "matmul") or self._function(name)):
+            operands = list(map(self._numbers, operands))
         if not any(x.dtype == object for x in operands):
             found = primitive.value(*operands, **options)
-        elif function := self._function(name):
+        elif is_float(like.dtype) and (function := self._function(name)):
             entry = partial(self._entry, function, primitive)
-            found = np.frompyfunc(entry, len(operands), 1)(*map(self._numbers, operands))
+            found = np.frompyfunc(entry, len(operands), 1)(*operands)
         elif name in _AS_THEY_ARE:
             found = primitive.value(*operands, **options)
         elif name == "astype" and is_float(like.dtype):

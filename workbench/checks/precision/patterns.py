@@ -1,15 +1,12 @@
-"""Find a formula, such as "log(1 + u)", among the steps of a run, and write steps out as code again."""
+"""Find a formula, such as "log(1 + u)", among the steps of a run."""
 
 import ast
-import linecache
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.arrays.dtypes import is_float
 from workbench.tracing.transforms.witness import Operation
 
 # The step that each letter stands for. "reduced" is a sum or the like, and "picked" an indexing.
@@ -17,16 +14,7 @@ Bound: TypeAlias = dict[str, Operation]
 _OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
 }  # fmt: skip
-_SIGNS = {
-    "add": (" + ", 1),
-    "subtract": (" - ", 1),
-    "multiply": (" * ", 2),
-    "divide": (" / ", 2),
-    "matmul": (" @ ", 2),
-    "power": ("**", 4),
-}
 _REDUCTIONS = "sum", "mean", "prod", "cumsum"
-LONGEST = 60
 
 
 @cache
@@ -112,70 +100,3 @@ def _is_same(a: Operation, b: Operation, depth: int = 6) -> bool:
         return a.shape == b.shape and bool(np.all(a.value == b.value))
     pairs = zip(a.operands, b.operands, strict=False)
     return a.options == b.options and all(_is_same(x, y, depth - 1) for x, y in pairs)
-
-
-def source_at(step: Operation) -> str:
-    return linecache.getline(step.line.file, step.line.number).strip() if step.line else ""
-
-
-def spelled(step: Operation, beside: int = 0, depth: int = 5) -> str:
-    """Code for a step, in the user's own names. ``beside`` is the rank of the operator next to it.
-
-    What has no name and no short form is "…".
-    """
-    if step.name:
-        return step.name
-    if not step.primitive:
-        if step.shape:
-            return "…"
-        number = f"{float(step.value):.7g}" if is_float(step.dtype) else str(step.value)
-        return f"({number})" if beside > 2 and number.startswith("-") else number
-    if step.ends_line and (named := re.match(r"([\w.]+)\s*[-+*/]?=[^=]", source_at(step))):
-        return named[1]
-    return written(step, beside, depth)
-
-
-def written(step: Operation, beside: int = 0, depth: int = 5) -> str:
-    """The step's own formula, even if its result has a name."""
-    if not depth:
-        return "…"
-    first, *others = step.operands
-    rank = 9
-    if step.op in _SIGNS:
-        sign, rank = _SIGNS[step.op]
-        ranks = (5, 3) if step.op == "power" else (rank, rank + 1)
-        text = sign.join(
-            spelled(x, r, depth - 1) for x, r in zip(step.operands, ranks, strict=True)
-        )
-    elif step.op == "negative":
-        text, rank = "-" + spelled(first, 3, depth - 1), 3
-    elif step.op == "gather":
-        text = f"{spelled(first, 9, depth - 1)}[{index_of(step)}]"
-    elif step.op in ("astype", "result"):
-        return spelled(first, beside, depth)
-    elif hasattr(np, step.op) and (not step.options or "axis" in step.options):
-        arguments = ", ".join(spelled(x, 0, depth - 1) for x in (first, *others))
-        text = f"np.{step.op}({arguments}{''.join(axis_of(step))})"
-    else:
-        return "…"
-    return "…" if len(text) > LONGEST else f"({text})" if rank < beside else text
-
-
-def axis_of(step: Operation) -> tuple[str, str]:
-    """A reduction's axis, and whether it is kept, as further arguments."""
-    axis = getattr(step.options.get("how"), "axis", step.options.get("axis"))
-    if step.op == "prod" and len(step.operands[0].shape) == 1:  # Its operand was made flat.
-        axis = None
-    return "" if axis is None else f", axis={axis}", ", keepdims=True" if step.options.get(
-        "keepdims"
-    ) else ""
-
-
-def index_of(step: Operation) -> str:
-    def part(x: Any) -> str:
-        if isinstance(x, slice):
-            ends = ":".join("" if n is None else str(n) for n in (x.start, x.stop, x.step))
-            return ends.removesuffix(":")
-        return "..." if x is ... else "…" if isinstance(x, str) else str(x)
-
-    return ", ".join(map(part, step.options.get("pattern", ["…"])))

@@ -20,16 +20,9 @@ from workbench.arrays.devices import Array
 from workbench.arrays.dtypes import dtype_of, is_float
 from workbench.checks.precision.digits import floor_of
 from workbench.checks.precision.exact import Exact
-from workbench.checks.precision.patterns import (
-    Bound,
-    axis_of,
-    index_of,
-    last_op,
-    matched,
-    spelled,
-    written,
-)
+from workbench.checks.precision.patterns import Bound, last_op, matched
 from workbench.checks.precision.rules import RULES, Rule
+from workbench.checks.precision.spelling import axis_of, index_of, spelled, written
 from workbench.checks.precision.verdict import Judgment, Standard, judged, rejudged
 from workbench.ops.boxcox import box_cox
 from workbench.ops.cross_entropy.op import log_softmax, softmax
@@ -88,15 +81,18 @@ class Edit(NamedTuple):
         return found if np.shape(found) == self.step.shape else np.reshape(found, self.step.shape)
 
     def worded(self, *, in_letters: bool = False) -> str:
-        """In the user's own names, or in the rule's letters where there are none."""
-        names = {name: f"({spelled(x)})" for name, x in self.letters.items()}
-        old = written(self.step)
+        """In the names that hold on its line. Where there are none, in the rule's letters."""
+        known, line = self.step.names, self.step.line
+        names = {name: f"({spelled(x, known)})" for name, x in self.letters.items()}
+        old, where = written(self.step, known), f" on line {line.number}" if line else ""
         if in_letters or "…" in "".join(names.values()):
-            names, old = {name: name for name in names}, self.rule.pattern
+            names, old = {name: name for name in names}, "…"
         if picked := self.bound.get("picked"):
             names["i"] = re.sub("…(, …)*", "...", index_of(picked))
         new = ast.unparse(ast.parse(self.code(**names))).replace("--", "").replace(" ** ", "**")
-        return new if "…" in old else f"{new} for {old}"
+        if "…" in old:
+            return f"{new} for the steps of the form {self.rule.pattern} that end{where or ' it'}"
+        return f"{new} for {old}{where}"
 
 
 @dataclass(frozen=True)
@@ -225,9 +221,8 @@ def _edited(run: Testimony, edits: list[Edit]) -> Repair:
     sentences = [
         # In a loop, each turn has its own names.
         alike[0].worded(in_letters=alike[0].worded() != alike[-1].worded())
-        + (f" on line {line.number}" if line else "")
         + (f", {rule.words}" if rule.words and len(places) == 1 else "")
-        for (line, rule), alike in places.items()
+        for (_, rule), alike in places.items()
     ]
     is_identity = all(edit.rule.is_identity for edit in used)
     return Repair(

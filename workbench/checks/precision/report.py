@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from workbench.arrays.dtypes import is_float
-from workbench.checks.precision.blame import Cause, Fault
+from workbench.checks.precision.blame import SOLVING, Cause, Fault
 from workbench.checks.precision.digits import digits_of, floor_of, measured
 from workbench.checks.precision.entries import data_of
-from workbench.checks.precision.patterns import source_at
 from workbench.checks.precision.repairs import Repair, best_repair
+from workbench.checks.precision.spelling import source_at
 from workbench.checks.precision.verdict import Judgment, Standard, Verdict
 from workbench.checks.precision.words import HINTS
 from workbench.tracing.transforms.witness import Operation, Testimony
@@ -92,10 +92,14 @@ class PrecisionReport:
     def advice(self) -> str:
         """What to do. A repair is offered only after it has been run on these inputs."""
         if repair := self._repair:
-            gain = f"{repair.digits:.1f} digits, a gain of {repair.digits - self.digits:.1f}"
-            return f"{repair.words}. On these inputs that gives {gain}."
-        if self.culprit:
-            return f"No known repair helps on these inputs. {HINTS[self.culprit.cause]}"
+            gain = (
+                "" if math.isnan(self.digits) else f", a gain of {repair.digits - self.digits:.1f}"
+            )
+            return f"{repair.words}. On these inputs that gives {repair.digits:.1f} digits{gain}."
+        if culprit := self.culprit:
+            is_at_rest = (culprit.stage, culprit.cause) == ("gradient", "cancellation")
+            kind = "matrix" if culprit.op in SOLVING else "minimum" if is_at_rest else culprit.cause
+            return f"No known repair helps on these inputs. {HINTS[kind]}"
         return (
             "Nothing needs mending at these inputs."
             if self

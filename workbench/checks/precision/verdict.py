@@ -14,6 +14,7 @@ from workbench.checks.precision.digits import (
     digits_of,
     floor_of,
     has_both_signs,
+    keeps_to_chance,
     measured,
     relative,
 )
@@ -37,7 +38,9 @@ class Judgment:
     entry: Entry | None = None
     fault: Fault | None = None
     doubtful: Any = ()  # The places in its array that are over the tolerance.
-    excused: int = 0  # The entries that are over it by chance.
+    excused: float = (
+        0.0  # The worst error that was put down to chance, beside its entry's own size.
+    )
     exact: float | None = (
         None  # The entry's value, if it is known better than the reference has it.
     )
@@ -129,7 +132,7 @@ def _against(reference: Reference, run: Testimony, standard: Standard) -> Judgme
     faulty = [x for x in found if x.verdict != "accurate"]
     of_values = [x for x in faulty if x.entry and x.entry.step in run.values]
     worst = max(of_values or faulty or found, key=lambda x: x.error)
-    return replace(worst, excused=sum(x.excused for x in found))
+    return replace(worst, excused=max(x.excused for x in found))
 
 
 def _not_finite(result: Operation, reference: Reference, standard: Standard) -> Judgment | None:
@@ -193,24 +196,20 @@ def _one(
     telling = Entry(result, errors.overall.place) if errors.overall.error > tolerance else entry
     fault = magnifier(telling, reference, standard.rounding)
     step, noise = fault.entry.step, reference.noise
-    if (
-        reference.is_estimate and kind_of(step) != "entrywise"
-    ):  # It cannot tell a sum's noise from 0.
-        errors = (
-            measured(result, reference, floor, tolerance, noise := 100)
-            if error > tolerance
-            else errors
-        )
+    # An estimate cannot tell a sum's noise from 0.
+    if reference.is_estimate and kind_of(step) != "entrywise" and error > tolerance:
+        errors = measured(result, reference, floor, tolerance, noise := 100)
     # An array that is all zeros by rights, as the gradient of a bias before a norm is, has no size.
     if errors.typical <= noise * errors.spread and errors.typical < largest:
         errors = measured(result, reference, max(largest, floor), tolerance)
     is_close = max(errors.overall.error, errors.beyond_chance) <= tolerance
     if is_close and fault.cause in ("cancellation", "absorption"):
         only_zeros = error > tolerance and not errors.beyond_chance
-        if only_zeros or tolerance < error <= 10 * tolerance or has_both_signs(step, reference):
-            return Judgment(
-                "accurate", errors.overall.error, reference, entry, excused=len(errors.doubtful)
-            )
+        is_chance = keeps_to_chance(result, errors, reference, tolerance) and has_both_signs(
+            step, reference
+        )
+        if only_zeros or is_chance or tolerance < error <= 10 * tolerance:
+            return Judgment("accurate", errors.overall.error, reference, entry, excused=error)
     if error <= tolerance:
         return Judgment("accurate", error, reference, entry)
     return Judgment("inaccurate", error, reference, entry, fault, errors.doubtful)

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from workbench.arrays.dtypes import is_float
-from workbench.checks.precision.blame import Entry, Fault
+from workbench.checks.precision.blame import SOLVING, Entry, Fault
 from workbench.checks.precision.digits import floor_of
 from workbench.checks.precision.entries import SUMS, data_of, kind_of
 from workbench.checks.precision.wider import LARGEST, SMALLEST, Reference, flat
@@ -14,6 +14,8 @@ from workbench.tracing.transforms.witness import Operation, on_host
 
 # What to try where no repair is known, or none helped.
 HINTS = {
+    "matrix": "The matrix is close to singular. Scale its columns, or add a little to its diagonal.",
+    "minimum": "Near a minimum a gradient's terms do cancel, and no formula helps. Check it elsewhere.",
     "cancellation": "Rearrange it so that the near equals cancel on paper, before any rounding.",
     "absorption": "Keep the small part apart from the large one, as log1p and expm1 do.",
     "overflow": "Work with logarithms, or divide by the largest entry first.",
@@ -46,6 +48,8 @@ def explained(fault: Fault, reference: Reference) -> str:
         if math.isfinite(entry.value)
         else number(entry.value)
     )
+    if reference.is_estimate and math.isfinite(entry.value):
+        got = f"{number(entry.value)}, give or take {abs(entry.value - exact):.0e}"
     sentence = f"{_call(entry)} is {got}, {_reason(fault, reference)}"
     if later := fault.later:
         sentence += f" Then {_call(later)}{_on_line(later.step)} is {number(later.value)}."
@@ -63,6 +67,8 @@ def _reason(fault: Fault, reference: Reference) -> str:
         return f"since {step.dtype} ends at {float(ml_dtypes.finfo(step.dtype).max):.5g}."
     if fault.cause == "underflow":
         return f"since {step.dtype} loses digits below {floor_of(step.dtype):.2g}."
+    if step.op in SOLVING:
+        return "since it magnifies errors by the matrix's condition number."
     if fault.cause == "cancellation":
         return "since near equals cancel and leave only their rounding."
     if step.op in SUMS or kind_of(step) == "matmul":

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 import workbench as wb
-from workbench.checks.precision.checker import float_named
+from workbench.checks.precision.given import float_named
 from workbench.dashboards.digits import listing
 from workbench.dashboards.digits.plots import Digits
 from workbench.dashboards.parts import text

@@ -8,8 +8,8 @@ from html import escape
 from typing import Any
 
 from workbench.checks.precision.entries import MOVES, data_of
-from workbench.checks.precision.patterns import written
 from workbench.checks.precision.report import PrecisionReport, shown_steps
+from workbench.checks.precision.spelling import written
 from workbench.dashboards.parts import text
 from workbench.functions.drawing import Box, picture
 from workbench.plots.palette import RED
@@ -37,7 +37,7 @@ def _steps(report: PrecisionReport) -> list[tuple[str, str, float, str]]:
     culprit = evidence.judgment.fault and evidence.judgment.fault.entry.step
     pairs = list(zip(shown_steps(evidence.run), report.nodes.itertuples(), strict=True))
     rows = [
-        ("", written(step), row.lost, _label(report) if step is culprit else "")
+        ("", written(step, {}), row.lost, _label(report) if step is culprit else "")
         for step, row in pairs
         if step.primitive and row.stage == "value"
     ]

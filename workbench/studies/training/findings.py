@@ -264,9 +264,8 @@ class Case:
         guard = "Look for a log, a root or a division of 0, or an exp of a large number"
         if path := self.bad_input():
             text = f"{when}, {path} holds NaN or an infinity. Fill those cells, or drop their rows."
-        elif self.has_blown_up:
-            text = f"{when} the numbers overflowed, after growing. The run stopped there."
-            text = f"{text} {self._culprit()}".strip()
+        elif self.has_blown_up and "an invalid step" not in (culprit := self._culprit()):
+            text = f"{when} the numbers overflowed, after growing. The run stopped there. {culprit}".strip()
         elif len(weights):
             layer = self.names[weights[0]]
             repair = "Look at the optimizer's rate and eps" if self.steps else "Mend its start"

@@ -15,6 +15,7 @@ from scipy import special
 from workbench.arrays.devices import Array, beside, to_host
 from workbench.tracing.operands import as_operand, constant, implements
 from workbench.tracing.primitives.reductions import reduction, total
+from workbench.tracing.runs import RUN
 from workbench.tracing.tracer import Tracer, innermost, number
 from workbench.tracing.writing.handles import are_numbers, as_number
 
@@ -32,7 +33,12 @@ def _stand_in(function: Callable[..., Any], ours: Callable[..., Array]) -> None:
         plain = [innermost(x) for x in numbers]
         if any(isinstance(x, Tracer) or np.ndim(x) for x in plain):
             return as_number(ours(*numbers, **options))
-        answer = function(*map(float, plain), **options)
+        try:
+            answer = function(*map(float, plain), **options)
+        except (OverflowError, ValueError):
+            if not ((run := RUN.get()) and run.is_lenient):
+                raise
+            answer = math.nan
         with np.errstate(all="ignore"):
             return as_number(ours(*numbers, **options)) if isinstance(answer, float) else answer
 

@@ -3,9 +3,8 @@
 A gradient is witnessed like any other code, since a tape's rules are written with primitives too.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +21,11 @@ from workbench.tracing.source.calling import call, observe, running
 from workbench.tracing.tracer import Tracer
 from workbench.tracing.transforms.derivatives import hold_others
 from workbench.tracing.transforms.linearized import Linearized
-from workbench.tracing.writing.handles import as_number, current, exposed, read
+from workbench.tracing.writing.handles import Handle, as_number, current, exposed, read
 from workbench.tracing.writing.labels import kinds_of, with_labels
 
 MOST_STEPS, MOST_ENTRIES = 200_000, 2**28  # All values are kept, so memory sets these.
+MOST_ITEMS = 16
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class Operation:
     line: Line | None = None
     name: str = ""  # An argument's.
     number: int = -1  # The steps that ran before it.
-    ends_line: bool = False  # Whether its function went on to another line before the next step.
+    names: dict["Operation", str] = field(default_factory=dict)  # The variables on its line.
 
     @property
     def op(self) -> str:
@@ -82,7 +82,6 @@ class Witness(Trace):
         super().__init__()
         self.steps: list[Operation] = []
         self.was_used, self._entries = False, 0
-        self._frame: FrameType | None = None  # The user's, at the last step.
 
     def lowered(self, x: Array) -> Array:
         return x.value if self.owns(x) else x
@@ -112,9 +111,12 @@ class Witness(Trace):
             return value
         step = Operation(value, primitive, list(map(self.step_of, operands)), options)
         step.line, step.number = current_line(), len(self.steps)
-        if self._frame and (last := self.steps[-1]).line and last.line.stage == "value":
-            last.ends_line = self._frame.f_lineno != last.line.number
-        self._frame = frame_outside("engine", "library")
+        if (
+            step.line
+            and step.line.stage == "value"
+            and (frame := frame_outside("engine", "library"))
+        ):
+            step.names = _names_in(frame.f_locals)
         self.steps.append(step)
         self._entries += 0 if primitive.view else step.size
         if len(self.steps) > MOST_STEPS or self._entries > MOST_ENTRIES:
@@ -130,6 +132,24 @@ class Witness(Trace):
         return Operation(x.copy("K") if is_array(x) else x)
 
 
+def _names_in(variables: Mapping[str, Any]) -> dict[Operation, str]:
+    """The steps that some variables hold, also as an item of a small dict, list or tuple."""
+    found: dict[Operation, str] = {}
+    for name, x in variables.items():
+        is_small = type(x) in (dict, list, tuple) and len(x) <= MOST_ITEMS
+        items = (x.items() if type(x) is dict else enumerate(x)) if is_small else ()
+        for path, item in ((name, x), *((f"{name}[{key!r}]", item) for key, item in items)):
+            # To read a view, or an array that is in pieces, would take further steps.
+            value = item.memory.value if isinstance(item, Handle) else None
+            if isinstance(item, Handle) and (item.is_view or item.memory.pieces):
+                value = item._value if item._version == item.memory.version else None
+            while isinstance(value, Tracer) and not isinstance(value, Witnessed):
+                value = value.value
+            if isinstance(value, Witnessed):
+                found[value.step] = min(path, found.get(value.step, path), key=len)
+    return found
+
+
 def _is_plainly_finite(x: Witnessed) -> bool:
     return is_float(x.dtype) and bool(np.isfinite(x.value).all())
 
@@ -143,12 +163,17 @@ class Testimony(NamedTuple):
 
 
 def witness(
-    f: Callable[..., Tree], args: Sequence[Tree], followed: Sequence[int], moving: Sequence[int]
+    f: Callable[..., Tree],
+    args: Sequence[Tree],
+    followed: Sequence[int],
+    moving: Sequence[int],
+    *,
+    is_lenient: bool = False,
 ) -> Testimony:
     """Run ``f``, and follow some leaves of its arguments. The gradient is by those that are moving."""
     leaves, structure = tree_flatten(tuple(args))
     trace, run, inputs, complaints = Witness(), running(), [], list[str]()
-    run.is_witnessed = True
+    run.is_witnessed, run.is_lenient = True, is_lenient
     for k in followed:
         leaf = leaves[k]
         inputs.append(trace.step_of(np.float64(leaf) if type(leaf) is float else read(leaf)))
