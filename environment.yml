@@ -25,6 +25,7 @@ dependencies:
   - platformdirs>=4
   - psutil>=6
   - pyarrow>=19
+  - randomgen>=2.1
   - scikit-learn>=1.6
   - scipy>=1.14
   - statsmodels>=0.14.4

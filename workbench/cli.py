@@ -1,6 +1,7 @@
 """The ``workbench`` command."""
 
 import argparse
+import codecs
 import contextlib
 import re
 import sys
@@ -53,6 +54,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     lab.set_defaults(run=_lab)
     check = commands.add_parser("check", help="check every op's gradients on this computer")
     check.set_defaults(run=_check)
+    predict = commands.add_parser("predict", help="add a saved model's predictions to a table")
+    predict.add_argument("model", type=Path, help="a model file")
+    predict.add_argument("table", type=Path, help="CSV, TSV, a workbook or Parquet")
+    predict.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="a CSV file; default the screen"
+    )
+    predict.add_argument(
+        "--read",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="how to read it, as in skip_rows=2",
+    )
+    predict.set_defaults(run=_predict)
     words = list(sys.argv[1:] if arguments is None else arguments)
     end = words.index("--") if words[:1] == ["lab"] and "--" in words else len(words)
     options = parser.parse_args(words[:end], argparse.Namespace(for_jupyter=words[end + 1 :]))
@@ -141,6 +156,19 @@ def _check(options: argparse.Namespace) -> None:
             failures.append(f"{', '.join(where)}: {report}")
     if failures:
         sys.exit("\n".join(failures))
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from workbench.privacy.predictions import predict_file
+
+    typed = dict(pair.partition("=")[::2] for pair in options.read)
+    try:
+        table, remarks = predict_file(options.model, options.table, options.output, typed)
+    except (ValueError, OSError) as error:
+        sys.exit(str(error))
+    print(*remarks, sep="\n", file=sys.stderr)
+    if not options.output:
+        sys.stdout.buffer.write(table.removeprefix(codecs.BOM_UTF8))
 
 
 if __name__ == "__main__":

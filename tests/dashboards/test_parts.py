@@ -14,10 +14,10 @@ from tests.support.screens import Screen
 from workbench.dashboards import BoxCox, Dashboard, Privacy, Slider
 from workbench.dashboards.parts import connection
 from workbench.dashboards.parts.background import Lane
-from workbench.dashboards.parts.downloads import as_csv
 from workbench.dashboards.parts.fields import join_names, split_names
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.uploads import TOO_LARGE, Upload
+from workbench.data.tables.writing import as_csv
 
 
 def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers():

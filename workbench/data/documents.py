@@ -13,11 +13,11 @@ from typing import IO, Any, TypeAlias, TypeVar
 Source: TypeAlias = str | os.PathLike[str] | IO[Any]
 Thing = TypeVar("Thing")
 
-VERSIONS = {"schema": 1, "model": 1}
+VERSIONS = {"schema": 2, "model": 2}  # The newest. Each only adds keys to the one before.
 
 
-def as_text(kind: str, body: dict[str, Any]) -> str:
-    header = {"format": f"gradient-workbench {kind}", "version": VERSIONS[kind]}
+def as_text(kind: str, body: dict[str, Any], version: int) -> str:
+    header = {"format": f"gradient-workbench {kind}", "version": version}
     return lay_out(header | body) + "\n"
 
 
@@ -81,7 +81,7 @@ def read(source: Source, kind: str, build: Callable[[dict[str, Any]], Thing]) ->
             f"{VERSIONS[kind]}. Upgrade gradient-workbench."
         )
     try:
-        if version != VERSIONS[kind]:
+        if version not in range(1, VERSIONS[kind] + 1):
             raise ValueError(f"its version is {version!r:.60}")
         return build(body)
     except (ValueError, TypeError, KeyError, OverflowError) as error:

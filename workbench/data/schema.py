@@ -45,7 +45,8 @@ class Schema:
     """
 
     target: str
-    classes: Sequence[Any]
+    classes: Any = None  # A list. Where the target is a number, it has a range instead.
+    target_range: tuple[float, float] | None = None
     numbers: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     draft: bool = False  # Whether it was read from the data, and not yet declared public.
@@ -57,10 +58,16 @@ class Schema:
         if not self.numbers and not self.categories:
             raise ValueError("A schema needs a feature. Give it numbers, categories or both.")
         _check_distinct("The columns", [self.target, *self.numbers, *self.categories], at_least=2)
-        _check_values("classes", self.classes, at_least=2)
+        if self.target_range is None:
+            _check_values("classes", self.classes, at_least=2)
+        elif self.classes is not None:
+            raise ValueError(
+                "Give classes, or target_range for a target that is a number, but not both."
+            )
         for name, values in self.categories.items():
-            _check_values(f"The categories of {name!r}", values, at_least=1)
-        for name, limits in self.numbers.items():
+            _check_values(f"The categories of {name!r}", values, at_least=0)
+        of_target = {} if self.target_range is None else {self.target: self.target_range}
+        for name, limits in {**self.numbers, **of_target}.items():
             if np.shape(limits) != (2,):
                 raise ValueError(f"The range of {name!r} is {limits!r}. Give (low, high).")
             low = check_number(f"The low end of {name!r}", limits[0])
@@ -68,7 +75,8 @@ class Schema:
         # A copy in plain types cannot change behind the schema's back, and comes back from a file equal.
         vars(self).update(
             target=_plain(self.target),
-            classes=[*map(_plain, self.classes)],
+            classes=None if of_target else [*map(_plain, self.classes)],
+            target_range=(*map(_plain, of_target[self.target]),) if of_target else None,
             numbers={str(name): tuple(map(_plain, ends)) for name, ends in self.numbers.items()},
             categories={str(name): [*map(_plain, vs)] for name, vs in self.categories.items()},
         )
@@ -77,9 +85,11 @@ class Schema:
         """Features of shape (rows, features), each row of norm 1 or all zero, and class indices.
 
         A number is clipped to its range, which is mapped to [−1, 1]. A category is one-hot. Missing
-        and unknown values give zeros, and a missing or undeclared label gives −1.
+        and unknown values give zeros, and a missing or undeclared label gives −1. With a
+        ``target_range`` the labels are the target's numbers, with NaN for one that is missing.
         """
-        return self.features(frame), positions(column_named(frame, self.target), self.classes)
+        X, column = self.features(frame), column_named(frame, self.target)
+        return X, numbers_in(column) if self.target_range else positions(column, self.classes)
 
     def features(self, frame: pd.DataFrame) -> np.ndarray:
         """The features of `encode` alone, for rows that have no target column."""
@@ -105,7 +115,7 @@ class Schema:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that can be edited by hand. A failure leaves the old file whole."""
-        documents.write(path, documents.as_text("schema", asdict(self)))
+        documents.write(path, schema_text(self))
 
     @classmethod
     def load(cls, path: documents.Source) -> "Schema":
@@ -121,12 +131,18 @@ def features_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., An
     return X
 
 
-def columns_of(frame: pd.DataFrame, schema: Schema, finder_of: Callable[..., Any]) -> np.ndarray:
-    """The same before the rows are scaled: each entry is between −1 and 1."""
+def columns_of(
+    frame: pd.DataFrame,
+    schema: Schema,
+    finder_of: Callable[..., Any],
+    fills: Mapping[str, float] | None = None,
+) -> np.ndarray:
+    """The same before the rows are scaled, from −1 to 1. ``fills`` stand in for missing numbers."""
     columns = [column_named(frame, name) for name in (*schema.numbers, *schema.categories)]
     X, place = np.zeros((len(frame), schema.width)), len(schema.numbers)
-    for j, (low, high) in enumerate(schema.numbers.values()):
-        clipped = np.clip(_numbers(columns[j]), low, high)
+    for j, (name, (low, high)) in enumerate(schema.numbers.items()):
+        x = numbers_in(columns[j])
+        clipped = np.clip(np.where(np.isnan(x), fills[name], x) if fills else x, low, high)
         X[:, j] = np.nan_to_num((clipped - (low / 2 + high / 2)) / (high / 2 - low / 2))
     for column, known in zip(columns[place:], schema.categories.values(), strict=True):
         found = read_each(column, finder_of(known)).astype(int)
@@ -140,7 +156,22 @@ def schema_from(body: dict[str, Any]) -> Schema:
     names = [each.name for each in fields(Schema)]
     for name in body:
         check_choice("A schema's key", name, names)
+    body = {"target_range": None} | body
     return Schema(**{name: body[name] for name in names})
+
+
+def keys_of(schema: Schema) -> dict[str, Any]:
+    """Its fields, as a file has them."""
+    return {name: x for name, x in asdict(schema).items() if x or name != "target_range"}
+
+
+def is_of_version_1(schema: Schema) -> bool:
+    return schema.target_range is None and all(schema.categories.values())
+
+
+def schema_text(schema: Schema) -> str:
+    """A file has the lowest version that can hold it, so that older releases read all that they can."""
+    return documents.as_text("schema", keys_of(schema), 1 if is_of_version_1(schema) else 2)
 
 
 def _plain(value: Any) -> Any:
@@ -150,7 +181,7 @@ def _plain(value: Any) -> Any:
     return value if is_number else str(value)
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
+def numbers_in(column: pd.Series) -> np.ndarray:
     """Each cell as a float, or NaN. No cell can raise, or change how another is read."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)

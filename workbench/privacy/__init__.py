@@ -1,6 +1,7 @@
-"""Bolt-on private SGD (Wu et al., SIGMOD 2017): train a convex model as usual, then add noise once.
+"""Private linear models, which hide what any one row holds.
 
-The noise is scaled to the sensitivity Δ: the most that the weights can move when one row is replaced.
+Bolt-on SGD (Wu et al., SIGMOD 2017) trains as usual and adds noise once: read ``plan`` and ``estimators``.
+``tables`` goes from a raw table to a scored model in Gaussian steps, whose accounts are in ``gaussians``.
 """
 
 import lazy_loader

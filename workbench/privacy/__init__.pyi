@@ -8,9 +8,13 @@ from .losses import LogisticLoss as LogisticLoss
 from .losses import SoftmaxLoss as SoftmaxLoss
 from .losses import StrongConvexLoss as StrongConvexLoss
 from .models import load_model as load_model
-from .models import release as release
 from .noise import gaussian_sigma as gaussian_sigma
 from .noise import sample_noise as sample_noise
 from .plan import sensitivity as sensitivity
 from .plan import step_sizes as step_sizes
+from .releases import release as release
+from .tables import private_schema as private_schema
+from .tables import release_table as release_table
+from .whitened import WhitenedClassifier as WhitenedClassifier
+from .whitened import WhitenedRegressor as WhitenedRegressor
 from .wrapper import BoltOn as BoltOn

@@ -4,6 +4,9 @@ NumPy gives a list one dtype, so a single "?" among the labels would turn every 
 would then change all the others, which no bound on the sensitivity allows for.
 """
 
+import math
+import traceback
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from sklearn.utils.validation import check_array
 from workbench.arrays.devices import on_gpu, to_host
 from workbench.arrays.missing import has_masked, masked_as_nan
 from workbench.data.matching import number
+
+_RECODING = "sklearn.ensemble", "sklearn.multiclass"
 
 
 def as_numbers(X: Any) -> np.ndarray:
@@ -38,6 +43,36 @@ def as_labels(y: Any) -> np.ndarray:
     if has_masked(y) or (isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype)):
         y = y.astype(object)
     return to_host(y)
+
+
+def check_holds(dtype: Any, classes: Sequence[Any], name: str) -> None:
+    """A dtype is public. So this may be raised, where a label that is none of the classes may not."""
+    held = [x for x in map(number, classes) if math.isfinite(x)]
+    held = [
+        x
+        for x in held
+        if dtype.kind == "f" or x in (0, 1) or (dtype.kind != "b" and x.is_integer())
+    ]
+    if dtype.kind in "biuf" and len(held) < 2:
+        raise ValueError(
+            f"{name} has the dtype {dtype}, which cannot hold the classes {list(classes)!s:.200}. Declare "
+            f"the labels as they are in {name}. If scikit-learn has recoded them, encode them as 0, 1, … "
+            "yourself, and declare those."
+        )
+
+
+def check_not_recoded(classes: Sequence[Any]) -> None:
+    """Some of scikit-learn hands a classifier 0, 1, … for the labels. Who is calling is public too."""
+    if list(map(number, classes)) == list(range(len(classes))):
+        return
+    for frame, _ in traceback.walk_stack(None):
+        module, method = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        for_scores = method == "_fit_and_predict" and frame.f_locals.get("method") != "predict"
+        if module.startswith(_RECODING) or (module.startswith("sklearn.") and for_scores):
+            raise ValueError(
+                f"scikit-learn recodes the labels to 0, 1, … here, so they are not the classes "
+                f"{list(classes)!s:.200}. Encode y that way yourself, and declare those classes."
+            )
 
 
 def _number(cell: Any) -> float:

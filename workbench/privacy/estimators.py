@@ -12,7 +12,7 @@ from workbench.arrays.devices import Array, beside, on_gpu, to_host
 from workbench.privacy.budget import Budget
 from workbench.privacy.linear import Mechanism, PrivateLinearClassifier
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
-from workbench.privacy.noise import noise_scale, noise_size, unit_noise
+from workbench.privacy.noise import noise_scale, noise_size, rounded, unit_noise
 from workbench.privacy.plan import make_plan
 from workbench.privacy.training import train
 
@@ -80,7 +80,8 @@ class BoltOnClassifier(PrivateLinearClassifier):
 
         def run(rows: Array, labels: Array, start: Array, rng: np.random.Generator) -> Array:
             noise = size * unit_noise(d, self.delta, rng).reshape(start.shape)
-            return to_host(train(plan, rows, labels, start)) + noise
+            w = to_host(train(plan, rows, labels, start)) + noise
+            return rounded(w, size) if self.random_state is None else w
 
         return run, {"sensitivity_": bound, "max_learning_rate_": rate or 1 / loss.beta(weights)}
 
@@ -152,7 +153,7 @@ class NoisyGradientClassifier(PrivateLinearClassifier):
             for _ in range(steps):
                 noise = beside(size * rng.standard_normal(w.shape), w)
                 w = train(one_step, rows, labels, w, backend) + noise
-            return w
+            return rounded(to_host(w), size) if self.random_state is None else w
 
         return run, {"sensitivity_": bound / float(one_step.steps[0])}
 

@@ -1,4 +1,4 @@
-"""What the private classifiers share: from scikit-learn's conventions to bounded rows, and back.
+"""What the private estimators share: from scikit-learn's conventions to bounded rows, and back.
 
 Whether a fit raises or warns is an output too, and one that gets no noise. So once the classes are
 declared, only the settings and the table's shape, index and dtypes can decide it.
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -22,17 +23,83 @@ from workbench.arrays.devices import Array, beside, device_of, on_gpu, to_host
 from workbench.arrays.missing import refuse_masked
 from workbench.arrays.pairing import labels_of, warn_if_misaligned
 from workbench.ops.cross_entropy.op import softmax
-from workbench.privacy.budget import Budget, PrivacyWarning
-from workbench.privacy.cells import as_labels, as_numbers
+from workbench.privacy.budget import PrivacyWarning, check_budget
+from workbench.privacy.cells import as_labels, as_numbers, check_holds, check_not_recoded
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
+from workbench.privacy.noise import generator
 from workbench.privacy.recipe import Recipe, class_order
 
+SEEDED = "The noise has a random_state or an rng, and whoever knows it can subtract the noise."
+CLEAN = "epsilon is infinite, so no noise was added."
 # From rows, labels, zero weights and a generator for the noise, to the weights to publish.
 Mechanism: TypeAlias = Callable[[Array, Array, Array, np.random.Generator], Array]
 
 
-class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass holds the settings, and gives `_mechanism`."""
+class PrivateLinear(BaseEstimator):
+    """What a classifier and a regressor share. A subclass holds the settings."""
+
+    def _recipe_for_fit(self) -> Recipe:
+        if self.epsilon != math.inf:
+            check_number("epsilon, unless it is inf,", self.epsilon, above=0)
+        check_number("delta", self.delta, at_least=0, below=1)
+        check_budget(self.budget)
+        names = {field.name for field in dataclasses.fields(Recipe)}
+        return Recipe(**{k: v for k, v in self.get_params(deep=False).items() if k in names})
+
+    def _read(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        if y is None:
+            raise ValueError("An estimator requires y to be passed, but the target y is None.")
+        warn_if_misaligned("X and y", labels_of(X)[:1], labels_of(y))
+        cells, y = as_numbers(X), as_labels(y)
+        # Bad names must cost nothing.
+        validate_data(BaseEstimator(), cells if on_gpu(X) else X, skip_check_array=True)
+        y = column_or_1d(y, warn=True) if y.ndim != 1 else y
+        if len(y) != len(cells):
+            raise ValueError(f"X has {len(cells)} rows and y has {len(y)}. Give a label for each.")
+        return cells, y
+
+    def _generators(self) -> list[np.random.Generator]:
+        """One for the order of the rows, and one for the noise."""
+        seed = self.random_state
+        if seed is None:
+            return [generator(None), generator(None)]
+        try:
+            is_old = isinstance(seed, np.random.RandomState)
+            return np.random.default_rng(seed.randint(2**31, size=4) if is_old else seed).spawn(2)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"random_state must be None, a whole number from 0, or a generator, not {seed!r}."
+            ) from None
+
+    def _charge(self, leaks: list[str]) -> None:
+        """``leaks`` say what is read from the data without noise."""
+        if leaks and self.epsilon != math.inf:
+            warnings.warn(" ".join(leaks), PrivacyWarning, stacklevel=3)
+        if self.budget is not None:
+            self.budget.spend(self.epsilon, self.delta, what=type(self).__name__)
+
+    def _keep(
+        self, X: Any, cells: np.ndarray, recipe: Recipe, w: np.ndarray, leaks: list[str]
+    ) -> None:
+        validate_data(self, cells if on_gpu(X) else X, skip_check_array=True)  # It notes the names.
+        self._recipe, (self.coef_, self.intercept_) = recipe, recipe.coefficients(w)
+        waived = (
+            [CLEAN] if self.epsilon == math.inf else [] if self.random_state is None else [SEEDED]
+        )
+        self.caveats_ = leaks + waived
+        self.private_ = not self.caveats_
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        cells = as_numbers(X)
+        validate_data(self, cells if on_gpu(X) else X, skip_check_array=True, reset=False)
+        return self._recipe.scores(cells, np.atleast_2d(self.coef_), self.intercept_)
+
+
+class PrivateLinearClassifier(ClassifierMixin, PrivateLinear):
+    """A subclass gives `_mechanism`."""
+
+    reg_lambda = 0.0  # For one that has no such setting.
 
     def _mechanism(
         self, loss: StrongConvexLoss, weights: ClassWeight, n: int, d: int
@@ -42,28 +109,16 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on rows ``X`` (n, d) and labels ``y`` (n,). The budget is charged before training."""
-        if self.epsilon != math.inf:
-            check_number("epsilon, unless it is inf,", self.epsilon, above=0)
-        check_number("delta", self.delta, at_least=0, below=1)
-        if not isinstance(self.budget, Budget | None):
-            raise ValueError(f"budget must be a wb.privacy.Budget or None, not {self.budget!r}.")
-        names = {field.name for field in dataclasses.fields(Recipe)}
-        recipe = Recipe(**{k: v for k, v in self.get_params(deep=False).items() if k in names})
-        order_rng, noise_rng = _generator(self.random_state).spawn(2)
-
-        if y is None:
-            raise ValueError("A classifier requires y to be passed, but the target y is None.")
-        warn_if_misaligned("X and y", labels_of(X)[:1], labels_of(y))
-        cells, y = as_numbers(X), as_labels(y)
-        named = cells if on_gpu(X) else X
-        validate_data(BaseEstimator(), named, skip_check_array=True)  # Bad names must cost nothing.
-        y = column_or_1d(y, warn=True) if y.ndim != 1 else y
-        if len(y) != len(cells):
-            raise ValueError(f"X has {len(cells)} rows and y has {len(y)}. Give a label for each.")
+        recipe, (order_rng, noise_rng) = self._recipe_for_fit(), self._generators()
+        dtype = y.dtype if isinstance(y, pd.Series) else None
+        cells, y = self._read(X, y)
         declared = recipe.class_list(y)
+        classes = sorted(declared, key=class_order)  # scikit-learn's scorers count on this order.
         if self.classes is None:
             check_classification_targets(declared)
-        classes = sorted(declared, key=class_order)  # scikit-learn's scorers count on this order.
+        else:
+            check_holds(y.dtype if dtype is None else dtype, classes, "y")
+            check_not_recoded(classes)
         labels = recipe.class_indices(y, classes)
         loss = recipe.make_loss(self.reg_lambda, len(classes))
         start = np.zeros((cells.shape[1] + bool(self.fit_intercept), len(classes)))
@@ -71,21 +126,14 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
         weights = recipe.class_weights(classes, labels)
         mechanism, facts = self._mechanism(loss, weights, len(cells), start.size)
 
-        if (leaks := self._leaks()) and self.epsilon != math.inf:
-            warnings.warn(" ".join(leaks), PrivacyWarning, stacklevel=2)
-        if self.budget is not None:
-            self.budget.spend(self.epsilon, self.delta)
+        self._charge(leaks := self._leaks())
         order = order_rng.permutation(len(cells)) if recipe.shuffle else np.arange(len(cells))
         arrays = (recipe.rows(cells, order), labels[order], start)
         with np.errstate(all="ignore"), device_of(X):
             w = to_host(mechanism(*(beside(x, X) for x in arrays), noise_rng))  # type: ignore[call-arg]
 
-        validate_data(self, named, skip_check_array=True)  # It notes the names.
+        self._keep(X, cells, recipe, w, leaks)
         self.classes_ = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
-        self.coef_, self.intercept_ = recipe.coefficients(w)
-        self.caveats_ = leaks + self._waivers()
-        self.private_ = not self.caveats_
-        self._recipe = recipe
         self._cut = logit(self.threshold) * (1 if classes == declared else -1)
         for name, value in facts.items():
             setattr(self, name, value)
@@ -115,26 +163,12 @@ class PrivateLinearClassifier(ClassifierMixin, BaseEstimator):
         refuse_masked(sample_weight, "sample_weight")
         return super().score(X, y, sample_weight)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        cells = as_numbers(X)
-        validate_data(self, cells if on_gpu(X) else X, skip_check_array=True, reset=False)
-        return self._recipe.scores(cells, self.coef_, self.intercept_)
-
     def _leaks(self) -> list[str]:
         """What is read from the data without noise."""
         classes = "The classes were read from the data, which is not private. Declare classes=[…]."
         weights = "The class weights were read from the data, which is not private. Give a dict."
         leaks = {classes: self.classes is None, weights: self.class_weight == "balanced"}
         return [sentence for sentence, holds in leaks.items() if holds]
-
-    def _waivers(self) -> list[str]:
-        """What the user gave up on purpose."""
-        seed = "The noise has a random_state, and whoever knows it can subtract the noise."
-        clean = "epsilon is infinite, so no noise was added."
-        if self.epsilon == math.inf:
-            return [clean]
-        return [] if self.random_state is None else [seed]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -150,14 +184,3 @@ def choose(scores: np.ndarray, cut: float = 0.0) -> np.ndarray:
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
     return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores)
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31, size=4)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"random_state must be None, a whole number from 0, or a generator, not {random_state!r}."
-        ) from None

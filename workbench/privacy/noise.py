@@ -6,9 +6,11 @@ noise is Gaussian, with the smallest σ that Balle and Wang's (2018) exact condi
 """
 
 import math
+import secrets
 from functools import lru_cache
 
 import numpy as np
+from randomgen import ChaCha
 from scipy.special import log_ndtr
 
 from workbench.arrays.arguments import check_count, check_number
@@ -25,7 +27,7 @@ def sample_noise(
 ) -> np.ndarray:
     """One draw that makes weights of this shape (ε, δ)-private, for ε > 0 and 0 ≤ δ < 1.
 
-    With no ``rng`` the seed comes fresh from the system. A seed that others know voids the privacy.
+    With no ``rng`` it comes from a cryptographic generator. A seed that others know voids the privacy.
     For simulations and audits, ``draws`` stacks that many independent ones along a new first axis.
 
     >>> sample_noise((2, 3), sensitivity=0.02, epsilon=1.0).shape
@@ -36,8 +38,30 @@ def sample_noise(
     )
     stack = () if draws is None else (check_count("draws", draws),)
     size = noise_size(sensitivity, epsilon, delta)
-    unit = unit_noise(math.prod(sizes), delta, np.random.default_rng(rng), stack)
+    unit = unit_noise(math.prod(sizes), delta, generator(rng), stack)
     return size * unit.reshape(stack + sizes)
+
+
+def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
+    """With no seed it is the cipher ChaCha20, under a key from the system.
+
+    NumPy's own generator is not built to keep its state from someone who sees its output.
+    """
+    return np.random.default_rng(
+        ChaCha(key=secrets.randbits(256), rounds=20) if rng is None else rng
+    )
+
+
+def rounded(noisy: np.ndarray, size: float) -> np.ndarray:
+    """On a grid of about a thousandth of the noise's size, since the last bits can betray the clean value.
+
+    >>> rounded(np.array([0.123456789]), 1.0) * 1024
+    array([126.])
+    """
+    if not size:
+        return noisy
+    step = 2.0 ** (math.floor(math.log2(size)) - 10)
+    return np.rint(noisy / step) * step + 0.0
 
 
 def noise_size(sensitivity: float, epsilon: float, delta: float) -> float:

@@ -16,7 +16,7 @@ from workbench.optim.projections import projection_l2_ball
 from workbench.optim.stateful import Optimizer, list_variables
 from workbench.privacy.budget import PrivacyWarning
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
-from workbench.privacy.noise import noise_size, sample_noise
+from workbench.privacy.noise import generator, noise_size, sample_noise
 from workbench.privacy.plan import Plan, check_loss, make_plan
 
 
@@ -100,7 +100,7 @@ class BoltOn:
             )
         plan = make_plan(self.__loss, n_samples, batch_size, 1, None, class_weight)
         noise_size(plan.sensitivity(), epsilon, delta)
-        return self.__opened(_Block(variables, epsilon, delta, plan, np.random.default_rng(rng)))
+        return self.__opened(_Block(variables, epsilon, delta, plan, generator(rng)))
 
     @contextmanager
     def __opened(self, block: _Block) -> Iterator["BoltOn"]:

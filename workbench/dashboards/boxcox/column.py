@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import special
 
 import workbench as wb
-from workbench.dashboards.parts.downloads import guard_note
 from workbench.dashboards.parts.fields import split_names
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import decades, evenly
 from workbench.data.tables import beside
+from workbench.data.tables.writing import guard_note
 from workbench.ops.boxcox import FLOOR
 from workbench.studies.likelihood import BoxCoxFit, check_column
 

@@ -1,7 +1,5 @@
 """The further settings that the workbench's own pages need."""
 
-import csv
-import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
@@ -11,17 +9,9 @@ import numpy as np
 
 from workbench.arrays.arguments import check_choice
 from workbench.dashboards.parts.settings import OWN, Choice, Setting, Values, tick
+from workbench.data.tables.overrides import split_names
 
 LONGEST = 200
-
-
-def split_names(line: str) -> list[str]:
-    """Names with commas between them. One that holds a comma is in double quotes, as in CSV."""
-    try:
-        rows = csv.reader(io.StringIO(line), skipinitialspace=True)
-        return [name for row in rows for name in row]
-    except csv.Error:
-        return [line]
 
 
 def join_names(names: Iterable[Any]) -> str:

@@ -22,9 +22,9 @@ from matplotlib.figure import Figure
 from workbench.checks.exercises import Mark
 from workbench.checks.report import Report
 from workbench.dashboards.parts import text
-from workbench.dashboards.parts.downloads import as_csv
 from workbench.dashboards.parts.drawing import Drawing, Series
 from workbench.dashboards.parts.results import Result
+from workbench.data.tables.writing import as_csv
 
 MOST_ROWS = 200  # On the page. The download has them all.
 _RENDERING = threading.Lock()

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from workbench.dashboards.parts import text
-from workbench.dashboards.parts.downloads import as_csv
 from workbench.dashboards.parts.drawing import Drawing, numbers
+from workbench.data.tables.writing import as_csv
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

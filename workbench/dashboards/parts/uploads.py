@@ -2,51 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from typing import Any
 
 import pandas as pd
 
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import explain
-from workbench.dashboards.parts.fields import Kept, split_names
+from workbench.dashboards.parts.fields import Kept
 from workbench.data.tables import MOST_BYTES, read_upload
+from workbench.data.tables.overrides import OVERRIDES, overrides_from
 
 TOO_LARGE = (
     f"The file has more than {MOST_BYTES / 1e6:g} MB, the limit for an upload. Upload a part of it, "
     "or read it in Python with wb.data.read_table, which has no limit."
 )
-
-
-def _truth(typed: str) -> bool | str:
-    return {"true": True, "false": False}.get(typed.lower(), typed)
-
-
-def _count(typed: str) -> int | str:
-    return int(typed) if typed.isdecimal() else typed
-
-
-def _listed(typed: str) -> list[str]:
-    return [word.strip("'\" ") for word in split_names(typed.strip("[]"))]
-
-
-# How the text of each box becomes an override of `read_table`. An empty box leaves it to the reader.
-OVERRIDES: dict[str, Callable[[str], Any]] = {
-    "separator": lambda typed: {"\\t": "\t", "tab": "\t", "space": " "}.get(typed, typed),
-    "decimal": str,
-    "encoding": str,
-    "header": _truth,
-    "skip_rows": _count,
-    "skip_footer": _count,
-    "skip_subtotals": _truth,
-    "sheet": str,
-    "names": _listed,
-    "text": _listed,
-    "missing": _listed,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +43,7 @@ class File:
     def table(self) -> pd.DataFrame | Unready:
         """Its ``attrs`` have the file's ``name``, and as ``code`` the call that reads it in Python."""
         try:
-            # A message says decimal=",", and whoever copies that brings the quotes along.
-            overrides = {k: OVERRIDES[k](_unquoted(x)) for k, x in sorted(self.typed.items()) if x}
+            overrides = overrides_from(self.typed)
             frame = read_upload(self.whole(), **overrides)
         except Exception as error:
             return Unready(f"{explain(error)} Until then, “{self.name:.80}” is not used.")
@@ -117,8 +88,3 @@ def loading(frame: pd.DataFrame, name: str) -> str:
     """The line of printed code that gives ``name`` this table."""
     code = frame.attrs.get("code")
     return f"{name} = {code}" if code else f"# {name} is your table."
-
-
-def _unquoted(typed: str) -> str:
-    is_quoted = typed[0] in "'\"" and typed.count(typed[0]) == 2 and typed[-1] == typed[0]
-    return typed[1:-1] if is_quoted else typed

@@ -18,7 +18,7 @@ class Curves(Plots):
     _layout = "pairs"
 
     def __init__(self) -> None:
-        self._rival = charts.source("rival", "epsilon mean")
+        self._rival = charts.source("rival", "epsilon mean whitened")
         self._curve = charts.source("curve", "epsilon mean low high clean majority")
         self._point = charts.source("point", "epsilon mean rate reg_lambda sensitivity")
         self._cells = charts.source(
@@ -45,14 +45,15 @@ class Curves(Plots):
         clean = plot.line("epsilon", "clean", color=GREEN, width=2, line_dash="dashed", **on)
         majority = plot.line("epsilon", "majority", color=GREY, width=2, line_dash="dotted", **on)
         rival = plot.line("epsilon", "mean", color=PINK, width=2, source=self._rival)
+        whitened = plot.line("epsilon", "whitened", color=RED, width=2, source=self._rival)
         mean = plot.line("epsilon", "mean", color=BLUE, width=3, **on)
         plot.scatter(
             "epsilon", "mean", size=12, color=ORANGE, line_color="white", source=self._point
         )
-        charts.add_legend(plot, {"no noise": clean, "majority class": majority})
         charts.add_legend(
-            plot, {"bolt-on": mean, "80% of its draws": band, "noisy gradients": rival}
+            plot, {"noisy gradients": rival, "whitened": whitened, "majority": majority}
         )
+        charts.add_legend(plot, {"bolt-on": mean, "80% of its draws": band, "no noise": clean})
         charts.add_hover(plot, mean, {"ε": "@epsilon{0.[00]}", "mean": "@mean{0.0%}"}, mode="vline")
         return plot
 
@@ -134,7 +135,8 @@ class Curves(Plots):
     def draw(self, v: Values, study: xr.Dataset, rival: xr.DataArray, steps: np.ndarray) -> None:
         self._scores.title.text = f"Test {score_name(v)} against ε (simulation)"
         self._scores.yaxis.axis_label = score_name(v)
-        charts.fill(self._rival, epsilon=rival.epsilon, mean=rival.values.mean(axis=1))
+        noisy, whitened = rival.values.mean(axis=-1)
+        charts.fill(self._rival, epsilon=rival.epsilon, mean=noisy, whitened=whitened)
         row = study.sel(reg_lambda=v.reg_lambda)
         here = row.sel(max_learning_rate=v.max_learning_rate)
         draws, level = here[v.metric].values, np.ones(here.sizes["epsilon"])

@@ -20,7 +20,7 @@ from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Choice, Slider, Values, decades
 from workbench.dashboards.parts.state import Preset
 from workbench.dashboards.parts.uploads import File, Unready, Upload
-from workbench.dashboards.privacy import attack, clouds, describing, releasing, tradeoff
+from workbench.dashboards.privacy import attack, clouds, describing, raw, releasing, tradeoff
 from workbench.dashboards.privacy.dataset import (
     class_counts,
     has_rare_class,
@@ -35,6 +35,7 @@ TABS: dict[str, Any] = {
     "tradeoff": tradeoff,
     "neighbours": clouds,
     "audit": attack,
+    "raw": raw,
     "table": describing,
     "release": releasing,
 }
@@ -42,17 +43,17 @@ WANTED = {"health": 0.58, "cancer": 0.9, "wine": 0.85, "blobs": 0.85}
 
 
 class Privacy(Dashboard):
-    """Bolt-on private SGD on ``data``: a built-in name, or a `wb.data.Dataset` of your own.
+    """Private training on ``data``: a built-in name, or a `wb.data.Dataset` of your own.
 
-    ``view`` is "tradeoff", "neighbours", "audit", "table" or "release". The other settings are epsilon,
-    reg_lambda, max_learning_rate, delta, loss, epochs, batch_size, threshold, metric, recall_of,
-    wanted, shade, flaw, method and tuning.
+    ``view`` is "tradeoff", "neighbours", "audit", "raw", "table" or "release". The other settings are
+    epsilon, reg_lambda, max_learning_rate, delta, loss, epochs, batch_size, threshold, metric,
+    recall_of, wanted, shade, flaw, method and tuning.
     """
 
     _route, _title = "privacy", "Private SGD"
     _summary = (
-        "Train on the RAND health data, add noise once, and see what each ε costs. Find the λ and "
-        "learning rate that need the least noise."
+        "See what each ε costs, and which λ and learning rate need the least noise. Or upload a "
+        "table, and release a private model with its scores."
     )
     _formula = (
         r"\eta_t = \min\!\left(\eta_{\max}, \frac{1}{\lambda t}\right), \qquad "
@@ -68,12 +69,12 @@ class Privacy(Dashboard):
         "Few rows drown in noise": Preset(
             "With 426 training rows, one of them can move the model over five times as far as one of "
             "the health data's 15,000 can, and the noise must hide that.",
-            data="cancer",
             epsilon=0.2,
-            wanted=0.9,
         ),
         "Steps past 2/β": Preset(
             "A step that is too long pushes two neighbouring runs apart, so Δ grows with every one.",
+            data="health",
+            wanted=0.58,
             reg_lambda=0.001,
             max_learning_rate=15.0,
         ),
@@ -107,23 +108,31 @@ class Privacy(Dashboard):
 
     upload, rows, model = Upload(), Upload(), Upload()
     editing = Kept(describing.UNEDITED)
-    releases, again = Kept([]), Kept("")
+    releases, again, declared = Kept([]), Kept(""), Kept({})
     view = Tabs(
         {
             "Trade-off": "tradeoff",
             "Neighbours": "neighbours",
             "Audit": "audit",
+            "One call": "raw",
             "Table and schema": "table",
             "Release": "release",
         }
     )
     data = Source(
-        {"RAND health": "health", "breast cancer": "cancer", "wine": "wine", "two blobs": "blobs"},
+        {"breast cancer": "cancer", "RAND health": "health", "wine": "wine", "two blobs": "blobs"},
         own=(Dataset, Unready),
         label="Data",
     )
     flaw = Choice(worded(attack.MECHANISMS), label="Mechanism")
-    method = Choice({"bolt-on SGD": "bolt_on", "noisy gradients": "noisy_gradient"}, label="Method")
+    method = Choice(
+        {
+            "bolt-on SGD": "bolt_on",
+            "noisy gradients": "noisy_gradient",
+            "whitened descent": "whitened",
+        },
+        label="Method",
+    )
     tuning = Choice(
         {"defaults (look at no row)": "defaults", "the sliders": "sliders"},
         label="Training settings",
@@ -135,7 +144,7 @@ class Privacy(Dashboard):
     epsilon = Slider(EPSILONS, value=1, label="Privacy budget ε")
     reg_lambda = Slider(LAMBDAS, value=0.01, label="Regularisation λ")
     max_learning_rate = Slider(RATES, value=0.2, label="Learning-rate bound")
-    wanted = Slider(0.05, 1, value=WANTED["health"], step=0.01, label="Wanted score")
+    wanted = Slider(0.05, 1, value=WANTED["cancer"], step=0.01, label="Wanted score")
     shade = Choice(
         {"the private score": "private", "the clean score": "clean", "Δ": "sensitivity"},
         label="The map shows",
@@ -149,7 +158,10 @@ class Privacy(Dashboard):
     @classmethod
     def _implied(cls, name: str, v: Values) -> Mapping[str, Any]:
         if name == "upload":
-            return {"editing": v.editing | {"source": ""}, "view": "table"}
+            return {
+                "editing": v.editing | {"source": ""},
+                "view": "table" if v.view == "table" else "raw",
+            }
         if name == "editing":
             return {"data": describing.described(v.editing, v.upload)}
         if name != "data" or describing.is_described(v):
@@ -176,7 +188,7 @@ class Privacy(Dashboard):
         return {"data": uploads.button("upload", "Upload a table")}
 
     def _form(self, v: Values) -> str:
-        return describing.form(v) if v.view == "table" else ""
+        return TABS[v.view].form(v) if v.view in ("table", "raw") else ""
 
     def _take(self, name: str, file: File) -> None:
         if name == "schema":
@@ -186,11 +198,15 @@ class Privacy(Dashboard):
     def _on_edit(self, value: str, how: str) -> None:
         self._set({"editing": describing.edited(self._values, how, value)})
 
+    def _on_declare(self, typed: str, name: str) -> None:
+        if name in raw.BOXES:
+            self._set({"declared": raw.declared(self._values, name, typed)})
+
     def _on_again(self, is_ticked: str, order: str) -> None:
         self._set({"again": order if is_ticked == "true" else ""})
 
     def _on_release(self, order: str) -> None:
-        if made := releasing.release(v := self._values, order):
+        if made := releasing.release(v := self._values, order, (releasing, raw)):
             self._set({"releases": [*v.releases, made], "again": "", "model": None})
 
     def _on_cell(self, place: str) -> None:
@@ -202,7 +218,7 @@ class Privacy(Dashboard):
     @classmethod
     def compute(cls, v: Values) -> Result:
         tab = TABS[v.view]
-        if "data" not in tab.uses(v) or not (reason := obstacle(v.data)):
+        if tab is raw or "data" not in tab.uses(v) or not (reason := obstacle(v.data)):
             return tab.compute(v)
         # The table's own tab gives the reason beside the controls that mend it.
         more = "" if tab is describing else f" {reason} See Table and schema."

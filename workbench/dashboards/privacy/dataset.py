@@ -12,10 +12,12 @@ import pandas as pd
 import workbench as wb
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.uploads import Unready
-from workbench.data import Dataset, Schema
-from workbench.data.matching import column_named, meaning, merged, number, positions, twins
+from workbench.data import Dataset
+from workbench.data.matching import column_named, meaning, merged, positions, twins
+from workbench.data.misfits import clipped, some, strangers, unread
 
 Data: TypeAlias = str | Dataset | Unready
+NO_CLASSES = "These studies need classes and features. To predict a number, use One call."
 
 
 @remember
@@ -30,7 +32,7 @@ def dataset_of(data: str | Dataset) -> Dataset:
 
 
 def classes_of(data: Data) -> list[Any]:
-    return [] if isinstance(data, Unready) else list(dataset_of(data).schema.classes)
+    return [] if isinstance(data, Unready) else list(dataset_of(data).schema.classes or ())
 
 
 def name_of(frame: pd.DataFrame) -> str:
@@ -45,8 +47,8 @@ def counted(count: int, noun: str) -> str:
 def class_counts(data: str | Dataset) -> np.ndarray:
     """How many rows each class has."""
     frame, schema = dataset_of(data).frame, dataset_of(data).schema
-    labels = positions(column_named(frame, schema.target), schema.classes)
-    return np.bincount(labels[labels >= 0], minlength=len(schema.classes))
+    labels = positions(column_named(frame, schema.target), classes := classes_of(data))
+    return np.bincount(labels[labels >= 0], minlength=len(classes))
 
 
 def rarest(counts: np.ndarray) -> int:
@@ -64,6 +66,8 @@ def obstacle(data: Data) -> str:
     """Why nothing can be learnt from this, or ""."""
     if isinstance(data, Unready):
         return data.reason
+    if not classes_of(data):
+        return NO_CLASSES
     if np.count_nonzero(counts := class_counts(data)) > 1:
         return ""
     frame, schema = dataset_of(data).frame, dataset_of(data).schema
@@ -74,37 +78,6 @@ def obstacle(data: Data) -> str:
         f"classes. The column “{schema.target}” holds {found or 'nothing':.200}. Correct the table, or "
         "the schema's classes."
     )
-
-
-def strangers(column: pd.Series, known: np.ndarray) -> pd.Series:
-    """The cells that hold something, and yet are not ``known``."""
-    cells = column[~known & column.notna().to_numpy()].astype(str)
-    return cells[cells.str.strip() != ""]
-
-
-def feature_misfits(frame: pd.DataFrame, schema: Schema) -> list[str]:
-    """Sentences on what the encoding would lose without a word."""
-    unknown, clipped = {}, []
-    for name, (low, high) in schema.numbers.items():
-        column = column_named(frame, name)
-        x = column if column.dtype.kind in "biuf" else column.astype(object).map(number)
-        if column.dtype.kind not in "mM":
-            unknown[name] = strangers(column, x.notna().to_numpy())
-        if ((x < low) | (x > high)).sum() > len(x) / 2:
-            clipped.append(f"“{name}”")
-    for name, values in schema.categories.items():
-        column = column_named(frame, name)
-        unknown[name] = strangers(column, positions(column, values) >= 0)
-    places = [
-        f"{len(cells):,} in “{name}”, such as “{cells.iloc[0]:.40}”"
-        for name, cells in sorted(unknown.items(), key=lambda pair: -len(pair[1]))
-        if len(cells)
-    ]
-    lists = {
-        "Cells that the schema does not know count as missing": places,
-        "Most numbers are outside their range, and are clipped, in": clipped,
-    }
-    return [f"{words}: {_some(found)}." for words, found in lists.items() if found]
 
 
 @remember
@@ -118,11 +91,11 @@ def misfits(data: str | Dataset) -> list[str]:
             f"schema's classes, such as “{odd.iloc[0]:.40}”."
         )
     if empty := [f"“{schema.classes[k]}”" for k, n in enumerate(counts) if not n]:
-        found.append(f"No row has the class {_some(empty)}.")
+        found.append(f"No row has the class {some(empty)}.")
     for name, values in {schema.target: schema.classes, **schema.categories}.items():
         if both := twins(values, meaning) or merged(column_named(frame, name)):
             found.append(f"In “{name}”, {both} count as one value. If they differ, rename one.")
-    return found + feature_misfits(frame, schema)
+    return found + unread(frame, schema) + clipped(frame, schema)
 
 
 def census(data: str | Dataset) -> str:
@@ -131,9 +104,4 @@ def census(data: str | Dataset) -> str:
     parts = [f"{n:,} of “{name}”" for name, n in zip(classes_of(data), counts, strict=True)]
     if unlabelled := len(frame) - counts.sum():
         parts.insert(0, f"{unlabelled:,} of no class")
-    return f"{name_of(frame)}, with {counted(len(frame), 'row')}: {_some(parts)}"
-
-
-def _some(items: list[str], most: int = 6) -> str:
-    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
-    return "; ".join([*items[:most], *rest])
+    return f"{name_of(frame)}, with {counted(len(frame), 'row')}: {some(parts)}"

@@ -8,7 +8,7 @@ import hashlib
 import io
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -23,6 +23,7 @@ from workbench.dashboards.parts.settings import Values, menu
 from workbench.dashboards.parts.uploads import File, Unready
 from workbench.dashboards.privacy import shared
 from workbench.dashboards.privacy.dataset import (
+    NO_CLASSES,
     counted,
     dataset_of,
     misfits,
@@ -31,7 +32,7 @@ from workbench.dashboards.privacy.dataset import (
 from workbench.data import Dataset, Schema, documents
 from workbench.data.drafting import MOST_CATEGORIES
 from workbench.data.matching import column_named, key
-from workbench.data.schema import schema_from
+from workbench.data.schema import schema_from, schema_text
 
 EDITED = ("classes", "numbers", "categories")
 LONGEST = 1_000_000  # Characters of a typed schema.
@@ -84,24 +85,32 @@ def compute(v: Values) -> Result:
 
 
 def files(data: str | Dataset) -> dict[str, Callable[[], bytes]]:
-    return {"schema.json": documents.as_text("schema", asdict(dataset_of(data).schema)).encode}
+    return {"schema.json": schema_text(dataset_of(data).schema).encode}
 
 
 def form(v: Values) -> str:
-    overrides = uploads.form("upload", None if _editing(v)["source"] else v.upload)
-    if type(v.data) is Unready:
-        return text.errors([v.data.reason]) + overrides
-    return _editor(v.data, _subject(v)) + overrides
+    is_unread = type(v.data) is Unready
+    return (text.errors([v.data.reason]) if is_unread else _editor(v.data, subject(v))) + overrides(
+        v
+    )
+
+
+def overrides(v: Values) -> str:
+    return uploads.form("upload", None if _editing(v)["source"] else v.upload)
+
+
+def targets(held: Unfinished) -> str:
+    names = {str(name): str(name) for name in held.frame}
+    choice = menu('data-do="edit" data-about="target"', names, held.target)
+    return f'<label class="target"><span>Column to predict</span>{choice}</label>'
 
 
 @remember
-def _editor(data: Any, subject: str) -> str:
-    held, reason = _as_typed(data), obstacle(data)
-    names = {str(name): str(name) for name in held.frame}
-    targets = menu('data-do="edit" data-about="target"', names, held.target)
+def _editor(data: Any, shown: str) -> str:
+    held, reason = as_typed(data), obstacle(data)
     buttons = text.row(
-        f'<label class="target"><span>Column to predict</span>{targets}</label>',
-        text.button("Declare all of this public", "edit", subject, 'data-about="declare"'),
+        targets(held),
+        text.button("Declare all of this public", "edit", shown, 'data-about="declare"'),
         text.button("Draft anew", "edit", more='data-about="redraft"'),
         "" if isinstance(data, Unready) else text.download("Schema as JSON", "schema.json"),
         uploads.button("schema", "Upload a schema"),
@@ -153,8 +162,8 @@ def described(editing: dict[str, Any], upload: File | None) -> Described | Unrea
 
 def edited(v: Values, how: str, given: Any) -> dict[str, Any]:
     """The ``editing`` after a choice of "target", a "redraft", a "type", a "declare" or a "file"."""
-    held, editing = _as_typed(v.data), _editing(v)
-    if how == "declare" and given != _subject(v):
+    held, editing = as_typed(v.data), _editing(v)
+    if how == "declare" and given != subject(v):
         raise ValueError(f"{shared.BEHIND} Nothing was declared.")
     if how == "target":
         return editing | {"target": given}
@@ -164,7 +173,7 @@ def edited(v: Values, how: str, given: Any) -> dict[str, Any]:
         typed = partial(_typed_schema, held.typed, held.target, how != "declare")
         make = (lambda: Schema.load(io.BytesIO(given.whole()))) if how == "file" else typed
         data = _attempt(held, make, "", editing)
-        held = _as_typed(data)
+        held = as_typed(data)
         edit |= {"typed": held.typed, "problem": held.reason, "draft": True, "misfits": []}
         if isinstance(data, Dataset):
             edit |= {"draft": data.schema.draft, "misfits": misfits(data)}
@@ -185,9 +194,9 @@ def fingerprint(v: Values, *more: Any) -> str:
     return hashlib.sha256(repr((_table_name(_editing(v), v.upload), more)).encode()).hexdigest()
 
 
-def _subject(v: Values) -> str:
+def subject(v: Values) -> str:
     """It leaves out the schema's text, since the click that declares that may also end its typing."""
-    return fingerprint(v, _as_typed(v.data).target)
+    return fingerprint(v, as_typed(v.data).target)
 
 
 def _table_name(editing: dict[str, Any], upload: File | None) -> str:
@@ -195,7 +204,7 @@ def _table_name(editing: dict[str, Any], upload: File | None) -> str:
     return str(id(source.frame) if isinstance(source, Dataset) else source)
 
 
-def _as_typed(data: Any) -> Unfinished:
+def as_typed(data: Any) -> Unfinished:
     if isinstance(data, Unfinished):
         return data
     if isinstance(data, Unready):
@@ -209,7 +218,8 @@ def _attempt(
     held: Unfinished, make: Callable[[], Schema], credit: str, editing: dict[str, Any]
 ) -> Described | Unfinished:
     try:
-        schema = make()
+        if (schema := make()).target_range or not schema.width:
+            raise ValueError(NO_CLASSES)
         if (weights := schema.width * len(schema.classes)) > MOST_WEIGHTS:
             raise ValueError(
                 f"That makes {weights:,} weights, and a page takes {MOST_WEIGHTS:,}. Use fewer columns."

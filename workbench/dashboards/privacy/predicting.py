@@ -9,16 +9,17 @@ import pandas as pd
 import workbench as wb
 from workbench.dashboards.parts import text, uploads
 from workbench.dashboards.parts.background import explain
-from workbench.dashboards.parts.downloads import as_csv, guard_note
 from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.uploads import File, Unready, loading
 from workbench.dashboards.privacy import shared
-from workbench.dashboards.privacy.dataset import counted, feature_misfits, rarest, strangers
+from workbench.dashboards.privacy.dataset import counted, rarest
 from workbench.data import Schema
 from workbench.data.matching import column_named, key, positions
+from workbench.data.misfits import clipped, strangers, unread
 from workbench.data.tables import beside
-from workbench.privacy.models import Model
+from workbench.data.tables.writing import as_csv, guard_note
+from workbench.privacy.models import Model, predicted_columns
 
 MOST_CELLS = 60_000_000  # Of the encoded table, which takes 8 bytes for each.
 SCORING = """
@@ -29,7 +30,7 @@ print(accuracy)"""
 
 
 def check_size(rows: int, schema: Schema) -> None:
-    if rows * max(schema.width, len(schema.classes)) > MOST_CELLS:
+    if rows * max(schema.width, len(schema.classes or ())) > MOST_CELLS:
         raise ValueError(
             f"{rows:,} rows of {schema.width:,} features are more than the {MOST_CELLS:,} cells that a "
             "page takes. Use the Python below."
@@ -89,15 +90,12 @@ def _code(model: Model, name: str, rows: pd.DataFrame | None) -> str:
 def _predicted(rows: pd.DataFrame, file: bytes, about: str) -> tuple[str, pd.DataFrame]:
     schema = (model := wb.privacy.load_model(io.BytesIO(file))).schema
     check_size(len(rows), schema)
-    added = {"prediction": model.predict(rows)}
-    if model.settings.get("loss") != "huber":
-        names = [f"probability of {name}" for name in schema.classes]
-        added |= zip(names, model.predict_proba(rows).T, strict=True)
+    added = predicted_columns(model, rows)
     words = [about, f"It has predicted {counted(len(rows), 'row')}."]
     if _has_target(rows, schema):
         words += _scores(added["prediction"], column_named(rows, schema.target), schema)
     table = beside(rows, added)
-    remarks = " ".join([*feature_misfits(rows, schema), guard_note(table)]).strip()
+    remarks = " ".join([*unread(rows, schema), *clipped(rows, schema), guard_note(table)]).strip()
     markup = text.paragraph(" ".join(words), "plain") + text.paragraph(remarks, "lesson")
     # The preview shows how the rows were read, and the predictions first, where they are in view.
     preview = text.preview(pd.concat([pd.DataFrame(added, rows.index), rows], axis=1), 3)
@@ -105,7 +103,8 @@ def _predicted(rows: pd.DataFrame, file: bytes, about: str) -> tuple[str, pd.Dat
 
 
 def _has_target(rows: pd.DataFrame, schema: Schema) -> bool:
-    return [key(name) for name in rows].count(key(schema.target)) == 1
+    """Whether the rows have the labels of a model with classes."""
+    return bool(schema.classes) and [key(name) for name in rows].count(key(schema.target)) == 1
 
 
 def _scores(predictions: np.ndarray, labels: pd.Series, schema: Schema) -> list[str]:

@@ -6,16 +6,19 @@ else, once. The page keeps each release as its order, its table's name and its m
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 import workbench as wb
 from workbench.dashboards.parts import text
 from workbench.dashboards.parts.background import explain
 from workbench.dashboards.parts.results import Result
 from workbench.dashboards.parts.settings import Values, tick
-from workbench.dashboards.parts.uploads import File, Unready
-from workbench.dashboards.privacy import shared
+from workbench.dashboards.parts.uploads import File
+from workbench.dashboards.privacy import shared, worth
 from workbench.dashboards.privacy.dataset import (
     census,
     classes_of,
@@ -26,7 +29,7 @@ from workbench.dashboards.privacy.dataset import (
 )
 from workbench.dashboards.privacy.describing import fingerprint
 from workbench.dashboards.privacy.predicting import check_size, describe, with_trial
-from workbench.privacy.models import model_text
+from workbench.privacy.models import Model, model_text
 
 DRAFT = (
     "The schema is a draft, so the model would not be private. Declare it under Table and schema."
@@ -43,7 +46,8 @@ def _options(v: Values) -> dict[str, Any]:
     if v.method == "bolt_on":
         chosen, has_threshold = shared.training(v), shared.has_threshold(v)
     else:
-        chosen, has_threshold = {"reg_lambda": v.reg_lambda}, len(classes_of(v.data)) == 2
+        chosen = {"reg_lambda": v.reg_lambda} if v.method == "noisy_gradient" else {}
+        has_threshold = len(classes_of(v.data)) == 2
     return chosen | ({"threshold": v.threshold} if has_threshold else {})
 
 
@@ -51,7 +55,7 @@ def _request(v: Values) -> dict[str, Any]:
     return {"epsilon": v.epsilon, "delta": v.delta, "method": v.method, **_options(v)}
 
 
-def _order(v: Values) -> str:
+def order_of(v: Values) -> str:
     """A name for all that decides a release, but for its noise."""
     return fingerprint(v, vars(dataset_of(v.data).schema), _request(v))
 
@@ -83,15 +87,10 @@ def compute(v: Values) -> Result:
         text.errors([DRAFT] if schema.draft else []),
     ]
     check, check_code = shared.check_on(v.data, _options(v).get("loss", "logistic"), v.reg_lambda)
-    is_taken = _is_taken(v, order := _order(v))
-    state = "disabled" if is_taken and v.again != order else ""
-    button = text.button("Release a model", "release", order, f'class="main" {state}')
-    # It is not the button itself, where the second half of a double click would land.
-    again = tick(f'data-do="again" data-about="{order}"', "Spend this ε again", v.again == order)
     result = Result(
         body=[
             f'<div class="order">{"".join(about)}</div>',
-            text.row(button, again if is_taken else ""),
+            button(v, order_of(v)),
         ],
         is_handout=False,
         notice=" ".join(notice),
@@ -110,18 +109,39 @@ print(model, check)""",
     return with_models(result, v)
 
 
-def release(v: Values, order: str) -> dict[str, str] | None:
+def button(v: Values, order: str) -> str:
+    is_taken = _is_taken(v, order)
+    state = "disabled" if is_taken and v.again != order else ""
+    # It is not the button itself, where the second half of a double click would land.
+    again = tick(f'data-do="again" data-about="{order}"', "Spend this ε again", v.again == order)
+    main = text.button("Release a model", "release", order, f'class="main" {state}')
+    return text.row(main, again if is_taken else "")
+
+
+def train(v: Values) -> tuple[Model, pd.DataFrame]:
+    data = dataset_of(v.data)
+    check_size(len(data.frame), data.schema)
+    return wb.privacy.release(data.frame, data.schema, **_request(v)), data.frame
+
+
+def release(v: Values, order: str, tabs: Sequence[Any]) -> dict[str, str] | None:
+    """Each of the tabs that release has `order_of` and `train`."""
     if _is_taken(v, order) and v.again != order:
         return None
     try:
-        if isinstance(v.data, Unready) or order != _order(v):
+        if not (meant := [tab for tab in tabs if _offers(tab, v, order)]):
             raise ValueError(shared.BEHIND)
-        data = dataset_of(v.data)
-        check_size(len(data.frame), data.schema)
-        model = wb.privacy.release(data.frame, data.schema, **_request(v))
+        model, frame = meant[0].train(v)
     except Exception as error:
         raise ValueError(f"{explain(error)} Nothing was spent.") from None
-    return {"order": order, "table": name_of(data.frame), "file": model_text(model)}
+    return {"order": order, "table": name_of(frame), "file": model_text(model)}
+
+
+def _offers(tab: Any, v: Values, order: str) -> bool:
+    try:
+        return tab.order_of(v) == order
+    except (AttributeError, ValueError):  # It has no table, or no schema.
+        return False
 
 
 def with_models(result: Result, v: Values) -> Result:
@@ -144,7 +164,8 @@ def with_models(result: Result, v: Values) -> Result:
     ]
     if not all(model.private for model in models):
         words.insert(1, "Publishing one that is not private voids that total.")
-    body = [*result.body, *rows, text.paragraph(" ".join(words), "lesson ledger")]
+    scored = [worth.markup(model) for model in models[-1:] if model.scores is not None]
+    body = [*result.body, *rows, *scored, text.paragraph(" ".join(words), "lesson ledger")]
     latest = File(name := [*files][-1], files[name]()) if models else None
     return with_trial(
         replace(result, body=body, files=files), v.model or latest, v.rows, bool(v.model)

@@ -12,6 +12,7 @@ from workbench.dashboards.parts.memory import remember
 from workbench.dashboards.parts.settings import Values, decades
 from workbench.dashboards.privacy.dataset import class_counts, classes_of, dataset_of, rarest
 from workbench.data import Dataset
+from workbench.data.schema import keys_of
 
 EPSILONS = decades(-2, 2, (1, 1.5, 2, 3, 5, 7))
 LAMBDAS = decades(-5, 0)
@@ -94,7 +95,7 @@ def loading(data: str | Dataset) -> str:
         )
         lines = [first, "frame, schema = data.frame, data.schema"]
     else:
-        fields = [f"    {name}={value!r}," for name, value in vars(data.schema).items()]
+        fields = [f"    {name}={value!r}," for name, value in keys_of(data.schema).items()]
         lines = [f"frame = {data.frame.attrs['code']}", "schema = wb.data.Schema(", *fields, ")"]
     return "\n".join([*lines, "X, y = schema.encode(frame)"])
 

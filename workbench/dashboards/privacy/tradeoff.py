@@ -1,5 +1,6 @@
 """The first tab's numbers: what each ε costs, and which settings need the least noise."""
 
+import itertools
 import time
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import logit
 from sklearn.model_selection import train_test_split
 
 import workbench as wb
@@ -30,7 +32,8 @@ from workbench.data import Dataset
 from workbench.studies.metrics import evaluate
 
 RIVAL_EPSILONS = decades(-2, 2)
-RIVAL_DELTA = 1e-5  # Noisy gradients have no form for δ = 0.
+RIVALS = {"noisy_gradient": "NoisyGradientClassifier", "whitened": "WhitenedClassifier"}
+RIVAL_DELTA = 1e-5  # They have no form for δ = 0.
 MOST_TEST_ROWS = 6000
 MOST_WORK = 1e8  # In visits to a weight, for one model. That is some ten seconds for the map's 132.
 # How the printed code scores the rival, whatever the number of classes.
@@ -116,8 +119,9 @@ def compute(v: Values) -> Result:
         checked=shared.CHECKED,
         ran=f"{study.sensitivity.size} models trained on {rows:,} rows in {seconds:.1f} s.",
         footnote=(
-            f"{' '.join(remarks)} The rival, noisy gradients, has its default settings and δ = "
-            f"{v.delta or RIVAL_DELTA:g}, and is the mean of {counted(seeds, 'run')}.{shared.credit(v.data)}"
+            f"{' '.join(remarks)} The two rivals have their default settings and δ = "
+            f"{v.delta or RIVAL_DELTA:g}, and each is the mean of {counted(seeds, 'run')}."
+            f"{shared.credit(v.data)}"
         ),
         code=code,
     )
@@ -176,20 +180,16 @@ def _rival(
     X, X_test, y, y_test = _split(data, test_rows)
     classes, scores = range(len(classes_of(data))), {}
 
-    def fit(point: tuple[float, int]) -> None:
-        model = wb.privacy.NoisyGradientClassifier(
-            epsilon=point[0], delta=delta, classes=classes, random_state=point[1]
-        )
-        scores[point] = model.fit(X, y).decision_function(X_test) - np.log(
-            threshold / (1 - threshold)
-        )
+    def fit(point: tuple[str, float, int]) -> None:
+        kind = getattr(wb.privacy, RIVALS[point[0]])
+        model = kind(epsilon=point[1], delta=delta, classes=classes, random_state=point[2])
+        scores[point] = model.fit(X, y).decision_function(X_test) - logit(threshold)
 
-    run_in_threads(
-        fit, points := [(epsilon, seed) for epsilon in RIVAL_EPSILONS for seed in range(seeds)]
-    )
+    run_in_threads(fit, points := list(itertools.product(RIVALS, RIVAL_EPSILONS, range(seeds))))
     found = evaluate(np.array([scores[point] for point in points]), y_test, list(METRICS))
-    variables = {name: (("epsilon", "seed"), found[name].reshape(-1, seeds)) for name in METRICS}
-    return xr.Dataset(variables, {"epsilon": list(RIVAL_EPSILONS)})
+    dims, shape = ("method", "epsilon", "seed"), (len(RIVALS), -1, seeds)
+    variables = {name: (dims, found[name].reshape(shape)) for name in METRICS}
+    return xr.Dataset(variables, {"method": list(RIVALS), "epsilon": list(RIVAL_EPSILONS)})
 
 
 def _code(v: Values, test_rows: int, threshold: float, seeds: int, check_code: str) -> str:
@@ -201,7 +201,9 @@ def _code(v: Values, test_rows: int, threshold: float, seeds: int, check_code: s
         scorer = f"score = metrics.recall_score(y_test, rival.predict(X_test), pos_label={k})"
     elif v.metric == "auc" and len(classes_of(v.data)) == 2:
         scorer = "score = metrics.roc_auc_score(y_test, rival.decision_function(X_test))"
-    return f"""from sklearn import metrics
+    return f"""from itertools import product
+
+from sklearn import metrics
 from sklearn.model_selection import train_test_split
 {shared.IMPORTS}
 
@@ -215,10 +217,11 @@ study = wb.privacy_tradeoff(  # Lists of ε, λ and rates give the curve and the
     {shared.keywords(shared.training(v))},
 )
 scores = {scores}
-rival = wb.privacy.NoisyGradientClassifier(epsilon={v.epsilon}, delta={v.delta or RIVAL_DELTA}, **common)
-rival_scores = []
-for seed in range({seeds}):
-    rival.set_params(random_state=seed).fit(X, y)
+rival_scores, whitened_scores = [], []
+kinds = [wb.privacy.NoisyGradientClassifier, wb.privacy.WhitenedClassifier]
+for (kind, found), seed in product(zip(kinds, [rival_scores, whitened_scores]), range({seeds})):
+    rival = kind(epsilon={v.epsilon}, delta={v.delta or RIVAL_DELTA}, random_state=seed, **common).fit(X, y)
     {scorer}
-    rival_scores.append(score)
-print(scores.mean().item(), study.sensitivity.item(), np.mean(rival_scores), check)"""
+    found.append(score)
+print(scores.mean().item(), study.sensitivity.item(), *map(np.mean, [rival_scores, whitened_scores]))
+print(check)"""

@@ -4,7 +4,7 @@ import io
 import pandas as pd
 import pytest
 
-from workbench.dashboards.parts.downloads import as_csv, guard_note
+from workbench.data.tables.writing import as_csv, guard_note
 
 HARMLESS = ["+447700900123", "+44 7700 900123", "-1,5", "-1,234.50", " -2", "-3e-5", "-4%", "-", ""]
 RISKY = ["=1+1", "-2+3", "+1 (555) 0100", "-e5", "-1e", "@A1", "\t-1", " =1", "-1\n", "-1|x"]
