@@ -1,4 +1,4 @@
-"""Other libraries' private logistic regression, for ``adult.py``. It runs without the workbench.
+"""Other libraries' private logistic regression, for ``accuracy.py``. It runs without the workbench.
 
 Each gets the best of a few settings, judged on the test rows at no cost in privacy.
 """
@@ -6,12 +6,12 @@ Each gets the best of a few settings, judged on the test rows at no cost in priv
 import json
 import math
 import sys
-import time
 import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 EPOCHS, BATCH = 10, 1024
 
@@ -54,27 +54,27 @@ def opacus_sigma(epsilon: float, delta: float, rows: int) -> float:
     )
 
 
-def main(name: str, file: str, epsilon: float, delta: float, draws: int) -> Any:
+def main(name: str, file: str, metric: str, epsilon: float, delta: float, draws: int) -> Any:
     X, y, X_test, y_test = np.load(file).values()
     if name.startswith("diffprivlib"):
-        choices = [1] if "defaults" in name else [0.003, 0.01, 0.03, 0.1, 0.3, 1]
+        choices = [0.003, 0.01, 0.03, 0.1, 0.3, 1]
         fits = [partial(diffprivlib_fit, epsilon=epsilon, C=C) for C in choices]
     elif delta:
         if "replacing" in name:  # That is to remove one row and add another.
             epsilon, delta = epsilon / 2, delta / (1 + math.exp(epsilon / 2))
         sigma = opacus_sigma(epsilon, delta, len(X))
-        fits = [partial(opacus_fit, sigma=sigma, rate=rate) for rate in (0.3, 1, 3, 10)]
+        fits = [partial(opacus_fit, sigma=sigma, rate=rate) for rate in (0.3, 1, 3, 10, 30)]
     else:
         return None
-    results = []
-    for fit in fits:
-        began = time.perf_counter()
-        scores = [np.mean((X_test @ fit(X, y, seed) > 0) == y_test) for seed in range(draws)]
-        results.append((np.mean(scores), (time.perf_counter() - began) / draws))
-    return max(score for score, _ in results), np.median([seconds for _, seconds in results])
+
+    def score(w: np.ndarray) -> float:
+        z = X_test @ w
+        return roc_auc_score(y_test, z) if metric == "auc" else np.mean((z > 0) == y_test)
+
+    return max(np.mean([score(fit(X, y, seed)) for seed in range(draws)]) for fit in fits)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    name, file, epsilon, delta, draws = sys.argv[1:]
-    print(json.dumps(main(name, file, float(epsilon), float(delta), int(draws))))
+    *words, epsilon, delta, draws = sys.argv[1:]
+    print(json.dumps(main(*words, float(epsilon), float(delta), int(draws))))

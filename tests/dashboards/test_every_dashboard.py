@@ -143,7 +143,8 @@ def test_a_preset_shows_its_lesson_and_prints_code_that_agrees(kind, name):
 def test_each_view_prints_code_that_runs_and_has_its_downloads(kind, settings):
     page = Screen.served(kind, settings)
     names, check = page.printed(), page.dashboard._outcome.result.check
-    assert kind is Training if check is None else names["check"].max_error == check.max_error
+    has_none = kind is Training or settings == {"view": "raw"}
+    assert has_none if check is None else names["check"].max_error == check.max_error
     for name in page.downloads:
         content = page.save(name)
         assert content

@@ -41,6 +41,7 @@ def test_the_curves_are_those_of_the_printed_code():
     assert curves["point"]["mean"] == pytest.approx(names["study"].accuracy.mean().item())
     assert curves["point"]["sensitivity"] == pytest.approx(names["study"].sensitivity.item())
     assert curves["rival"]["mean"][3] == pytest.approx(np.mean(names["rival_scores"]))
+    assert curves["rival"]["whitened"][3] == pytest.approx(np.mean(names["whitened_scores"]))
     assert "simulation" in page.find("p[@class='quiet']")[-1].text
 
 
@@ -64,7 +65,7 @@ def test_the_printed_code_prints_the_chosen_score(settings, churn, capsys):
     printed(result, data=churn)
     score, _, rival = map(float, capsys.readouterr().out.split()[:3])
     assert score == pytest.approx(float(chosen(result)[settings["metric"]].mean()))
-    assert rival == pytest.approx(float(result.drawn[2].sel(epsilon=1).mean()))
+    assert rival == pytest.approx(float(result.drawn[2][0].sel(epsilon=1).mean()))
 
 
 def test_auc_ranks_rows_whose_probabilities_round_to_one():
@@ -128,11 +129,11 @@ def test_following_the_advice_gives_the_score_that_it_promises(epsilon, reg_lamb
 
 
 def test_it_says_when_no_private_model_exists():
-    assert "overflows" in shown(reg_lambda=1e-5, max_learning_rate=15).notice
+    assert "overflows" in shown(data="health", reg_lambda=1e-5, max_learning_rate=15).notice
 
 
 def test_the_lesson_on_few_rows_is_true():
-    few, many = shown("Few rows drown in noise"), shown(epsilon=0.2)
+    few, many = shown("Few rows drown in noise"), shown(data="health", epsilon=0.2)
     assert "on 426 rows" in few.ran
     assert "on 15,142 rows" in many.ran
     assert chosen(few).sensitivity > 5 * chosen(many).sensitivity

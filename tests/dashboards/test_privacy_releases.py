@@ -91,10 +91,10 @@ def test_after_a_failure_no_tab_goes_on_with_the_earlier_table(failure, page, fr
         assert not each.plotted
         assert not each.downloads
     assert not caplog.records
+    page.set(view="table")
     page.upload(frame)
-    if (
-        "nothing to train on" in page.notice
-    ):  # A target and an edit outlast an upload, bad ones too.
+    # A target and an edit outlast an upload, bad ones too.
+    if "nothing to train on" in page.notice:
         page.fill(TARGET, "y")
         page.press("Draft anew")
     assert len(release(page)) == 1

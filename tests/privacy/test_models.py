@@ -90,7 +90,7 @@ def test_the_file_says_when_it_is_not_private_and_why(options, why, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "Upgrade"),
+        ('"version": 1', '"version": 3', "Upgrade"),
         ('"version": 1', '"version": "1"', "damaged"),
         ("workbench model", "workbench schema", "not a model file"),
         ("-0.75]\n}", "-0.7", "not JSON"),

@@ -125,7 +125,7 @@ def _in_rows(boxes: Sequence[Box]) -> list[Box]:
         return last
 
     for box in (box for box in boxes if box.kind != "input"):
-        box.row = 1 + max((parent.row for parent in box.parents), default=0)
+        box.row = 1 + max((parent.row for parent in box.parents), default=-1)
         box.parents = [reaching(parent, box.row - 1) for parent in box.parents]
     return [*boxes, *passing.values()]
 

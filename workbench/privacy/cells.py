@@ -4,6 +4,7 @@ NumPy gives a list one dtype, so a single "?" among the labels would turn every 
 would then change all the others, which no bound on the sensitivity allows for.
 """
 
+import inspect
 import math
 import traceback
 from collections.abc import Sequence
@@ -65,7 +66,7 @@ def check_not_recoded(classes: Sequence[Any]) -> None:
     """Some of scikit-learn hands a classifier 0, 1, … for the labels. Who is calling is public too."""
     if list(map(number, classes)) == list(range(len(classes))):
         return
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module, method = frame.f_globals.get("__name__", ""), frame.f_code.co_name
         for_scores = method == "_fit_and_predict" and frame.f_locals.get("method") != "predict"
         if module.startswith(_RECODING) or (module.startswith("sklearn.") and for_scores):

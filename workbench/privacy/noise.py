@@ -47,9 +47,14 @@ def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
 
     NumPy's own generator is not built to keep its state from someone who sees its output.
     """
-    return np.random.default_rng(
-        ChaCha(key=secrets.randbits(256), rounds=20) if rng is None else rng
-    )
+    if rng is None:
+        return np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"rng must be None, a whole number from 0, or a Generator, not {rng!r}."
+        ) from None
 
 
 def rounded(noisy: np.ndarray, size: float) -> np.ndarray:

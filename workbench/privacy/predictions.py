@@ -1,13 +1,14 @@
 """A colleague's table, handed back as it was written, with a model's predictions at its right."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 
 from workbench.data import documents
 from workbench.data.misfits import clipped, unread
-from workbench.data.tables import beside, read_table
+from workbench.data.tables import beside
 from workbench.data.tables.overrides import overrides_from
+from workbench.data.tables.reader import Reader
+from workbench.data.tables.reading import read
 from workbench.data.tables.writing import as_csv, guard_note
 from workbench.privacy.models import load_model, predicted_columns
 
@@ -22,9 +23,10 @@ def predict_file(
         raise ValueError(f"{output} is one of the inputs. Name another file to write.")
     if output and output.suffix.lower() in NOT_CSV:
         raise ValueError(f"The predictions are written as CSV. Name {output.with_suffix('.csv')}.")
-    model, content, overrides = load_model(model_path), source.read_bytes(), overrides_from(typed)
+    model, content = load_model(model_path), source.read_bytes()
+    overrides = overrides_from(typed) | {"keeps_strays": True}
     try:
-        frame = read_table(io.BytesIO(content), **overrides)
+        frame, _ = read(content, Reader(limited=False, **overrides))
     except ValueError as error:
         raise ValueError(f"{error} Here an override is given as --read NAME=VALUE.") from None
     frame.attrs["upload"] = content, overrides

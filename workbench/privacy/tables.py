@@ -1,7 +1,7 @@
 """From a raw table to a model, its threshold and its scores, all under one (ε, δ).
 
-The schema is learnt from all rows. Then a few rows are held out by lot. The others train the model,
-and those few score it. A replaced row is on only one side, so both may spend all that is left.
+The schema is learnt from all rows. Then a fifth are held out by lot. The others train the model,
+and those score it. A replaced row is on only one side, so both may spend all that is left.
 """
 
 import math
@@ -26,6 +26,7 @@ from workbench.privacy.noise import gaussian_sigma, generator
 from workbench.privacy.outlining import Outline, outlined, usable
 
 SCHEMA = 0.2  # Its share of μ².
+HELD_OUT = 0.2  # The share of the rows.
 NAMES = 0.1  # The share of δ that pays for the bar on categories.
 FEWEST_ROWS, MOST_COLUMNS, MOST_CLASSES = 20, 2000, 100
 ROWS = {"schema": "all", "whitening": "training", "descent": "training", "scores": "held out"}
@@ -58,8 +59,7 @@ def release_table(
     allowance, risk = _begun(frame, target, classes, epsilon, delta, budget, rng, "release_table")
     of_schema, of_model = allowance.split(schema=SCHEMA, model=1 - SCHEMA)
     of_scores = of_model.for_other_rows("scores")
-    order = allowance.rng.permutation(len(frame))
-    held = int(min(0.2 * len(frame), max(0.1 * len(frame), 1000)))
+    order, held = allowance.rng.permutation(len(frame)), int(HELD_OUT * len(frame))
     with np.errstate(all="ignore"):
         outline = outlined(frame, target, classes, of_schema, risk)
         schema, (centre, scale) = outline.schema, _standards(outline)
@@ -238,6 +238,11 @@ def _remarks(frame: pd.DataFrame, outline: Outline, scored: scoring.Scored) -> l
         lacking = 1 - outline.shares[schema.target].sum()
         if lacking > max(0.02, 4 * outline.sigma * len(schema.classes) ** 0.5):
             remarks.append(f"About {min(lacking, 1):.0%} of the rows have none of its classes.")
+    else:
+        low, high = schema.target_range or (0, 0)
+        remarks.append(
+            f"It predicts from {low:g} to {high:g}. Its scores miss errors far outside that."
+        )
     used = {
         schema.target,
         *schema.numbers,

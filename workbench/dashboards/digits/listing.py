@@ -88,7 +88,8 @@ def _graph(report: PrecisionReport) -> str:
     )
     steps, title = [x for x in digits if x.op not in IDLE], "Digits after each step"
     if fault and len(steps) > FEW_BOXES:
-        steps = [x for x in steps if x in fault.path or x is fault.entry.step]
+        near = [y for x in data_of(fault.entry.step) for y in (x, *data_of(x))]
+        steps = [x for x in steps if x in fault.path or x in near]
         title = "Digits on the way to the worst entry"
     if len(steps) > MOST_BOXES:
         return text.paragraph(

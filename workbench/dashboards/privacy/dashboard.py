@@ -181,6 +181,9 @@ class Privacy(Dashboard):
                 left = {name: x for name, x in suited.items() if name not in self._chosen}
                 self._values = self._changed(self._values, left)
 
+    def _screen(self) -> dict[str, str]:
+        return super()._screen() | ({"formula": raw.FORMULA} if self.view == "raw" else {})
+
     def _unused(self, v: Values) -> set[str]:
         return set(self._names()) - {"view"} - TABS[v.view].uses(v)
 

@@ -21,10 +21,14 @@ from workbench.data.tables.overrides import split_names
 from workbench.privacy.models import Model
 from workbench.privacy.outlining import MOST_CATEGORIES
 
+FORMULA = (
+    r"\mu_{\text{step}} = \frac{\Delta}{\sigma}, \qquad \mu^2 = \mu_{\text{schema}}^2 + "
+    r"\max\left(\mu_{\text{whitening}}^2 + \mu_{\text{descent}}^2,\; \mu_{\text{scores}}^2\right)"
+)
 DELTA = 1e-6  # Where the slider is at 0, which Gaussian noise cannot give.
 MOST_CLASSES, FEWEST_ROWS = 20, 10  # For the classes that are suggested, and for each of them.
 BOXES = {
-    "classes": "Its classes, which are public. None for a number",
+    "classes": "Its classes, which are public. Empty for a number",
     "without": "Columns to leave out",
 }
 
@@ -124,6 +128,7 @@ def compute(v: Values) -> Result:
             releasing.button(v, order_of(v)),
         ],
         is_handout=False,
+        labels={"delta": f"δ (0 stands for {DELTA:g})"},
         notice=(
             "One release pays for the ranges, the categories, the model and its scores. "
             f"{shared.in_plain_words(v.epsilon, options['delta'])}"

@@ -158,6 +158,12 @@ def _numbers(column: Column, decimal: str, reader: Reader) -> np.ndarray | pd.Se
                 f"{column.where(row)}, but the column's decimal mark is {decimal!r}. Write its "
                 f"numbers one way and give that mark as decimal, or give {keep}."
             )
+        if reader.keeps_strays:
+            strays = column.rows(~column.fits[decimal])
+            numbers = to_plain(pc.if_else(strays, None, column.cells), decimal, column.shapes)
+            return pd.Series(np.array(numbers.cast("float64")), dtype=object).mask(
+                strays, column.cells.to_pandas()
+            )
         repair = f"missing=[{column.cell(row)[:100]!r}] if that marks a missing value, or {keep}"
         if row == len(column.cells) - 1:
             repair += ", or skip_footer=1 to leave the row out"

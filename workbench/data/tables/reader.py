@@ -37,6 +37,9 @@ class Reader:
     names: Any = None
     text: Any = ()
     missing: Any = ()
+    keeps_strays: bool = (
+        False  # Whether a word among numbers stays in its cell, for the caller to count.
+    )
 
     def __post_init__(self, limited: bool) -> None:
         self.notes, self.is_limited = list[str](), limited

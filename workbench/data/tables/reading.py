@@ -83,7 +83,7 @@ def read_upload(content: bytes, **overrides: Any) -> pd.DataFrame:
     >>> read_upload(b"1,2.5\n3,4.5\n", names=["n", "x"]).to_dict("list")
     {'n': [1, 3], 'x': [2.5, 4.5]}
     """
-    known = [field.name for field in fields(Reader)]
+    known = [field.name for field in fields(Reader) if field.name != "keeps_strays"]
     if unknown := sorted(set(overrides) - set(known)):
         raise ValueError(f"There is no override {unknown[0]!r}. Choose from {', '.join(known)}.")
     frame, _ = read(content, Reader(limited=True, **overrides))
