@@ -117,6 +117,6 @@ def test_every_tab_can_be_reached_on_a_phone(page, site):
     press(settled(page), "Table and schema")
     page.get_by_text("Column to predict").wait_for()
     places = page.locator(".tabs button, header a").all()
-    assert len(places) == 5 + 10
+    assert len(places) == 6 + 11
     assert max((box := place.bounding_box())["x"] + box["width"] for place in places) <= 390
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

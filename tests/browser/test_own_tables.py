@@ -1,4 +1,4 @@
-"""The two jobs, by clicking: from an uploaded table to a file to take away."""
+"""The jobs, by clicking: from an uploaded table to a file to take away."""
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,21 @@ def test_from_a_table_to_a_lambda_and_a_transformed_table(page, site, rng):
     assert "no link holds" in visit(other, page.url).get_by_role("alert").inner_text()
 
 
+def test_from_a_raw_table_to_a_scored_model_in_one_call(page, site):
+    frame = wb.data.load("blobs", n=5000).frame.assign(**{HOSTILE: ["common"] * 4999 + ["Ms Rare"]})
+    upload(visit(page, f"{site}privacy"), frame[1000:].to_csv(index=False))
+    page.get_by_text("with 4,000 rows").wait_for()
+    page.locator(".target select").select_option("blob")
+    page.get_by_text("it predicts “blob”").wait_for()
+    press(page, "Release a model")
+    path = download(page, "model-1.json")
+    model = wb.privacy.load_model(path)
+    assert model.private and b"Rare" not in path.read_bytes()
+    assert np.mean(model.predict(frame[:1000]) == frame.blob[:1000]) > 0.8
+    assert page.get_by_text("whitening").count() and page.locator("img[src=x]").count() == 0
+
+
+@pytest.mark.exhaustive
 def test_from_a_table_to_a_model_that_a_colleague_uses(page, site):
     frame = wb.data.load("blobs", n=3000).frame.assign(**{HOSTILE: ["common"] * 2999 + ["Ms Rare"]})
     train, new = frame[1000:], frame[:1000]
