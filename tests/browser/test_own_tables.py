@@ -54,9 +54,11 @@ def test_from_a_raw_table_to_a_scored_model_in_one_call(page, site):
     press(page, "Release a model")
     path = download(page, "model-1.json")
     model = wb.privacy.load_model(path)
-    assert model.private and b"Rare" not in path.read_bytes()
+    assert model.private
+    assert b"Rare" not in path.read_bytes()
     assert np.mean(model.predict(frame[:1000]) == frame.blob[:1000]) > 0.8
-    assert page.get_by_text("whitening").count() and page.locator("img[src=x]").count() == 0
+    assert page.get_by_text("whitening").count()
+    assert page.locator("img[src=x]").count() == 0
 
 
 @pytest.mark.exhaustive

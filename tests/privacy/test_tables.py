@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn import metrics
@@ -75,7 +76,7 @@ def test_a_rare_class_is_found_with_nothing_to_tune(model):
     assert list(model.scores) == ["auc", "accuracy", "precision", "recall", "f1"]
     assert model.schema.categories == {"plan": ["Basic", "Family plan", "Pro"]}
     assert model.remarks == [
-        "It leaves out dates, and columns whose values are too rare: 'name', 'joined'."
+        "It leaves out 'name', 'joined', where it found no range of numbers and no common text."
     ]
 
 
@@ -130,6 +131,50 @@ def test_misspelt_classes_are_told_from_noisy_counts():
     model = release_table(for_target(TRAIN, "left"), "left", classes=["no", "ja"], rng=0)
     told = re.search(r"About (\d+)% of the rows have none of its classes", repr(model))
     assert int(told[1]) / 100 == pytest.approx(np.mean(TRAIN.left == "yes"), abs=0.03)
+
+
+def test_many_rare_classes_get_honest_means_and_one_that_is_never_named_is_told(rng):
+    def survey(n):
+        x = rng.normal(size=n)
+        y = np.where(rng.random(n) < 0.6, x > 0, rng.integers(3, 50, n))
+        return pd.DataFrame({"x": x, "y": np.where(rng.random(n) < 0.1, 2, y)})
+
+    model, fresh = release_table(survey(20000), "y", classes=range(50), rng=0), survey(4000)
+    truth = metrics.f1_score(fresh.y, model.predict(fresh), average="macro")
+    assert model.scores.f1.low <= truth <= model.scores.f1.high
+    assert model.scores.f1.estimate == pytest.approx(truth, abs=0.05)
+    assert re.match(r"It hardly ever predicts 2\b", model.remarks[0])
+
+
+def test_a_target_whose_range_is_not_found_has_an_error_with_no_bound(rng):
+    claims = np.where(rng.random(1000) < 0.05, rng.lognormal(8, 0.5, 1000), 0)
+    model = release_table(TRAIN[["income"]][:1000].assign(claim=claims), "claim", rng=0)
+    assert model.remarks[0].startswith("No range was found for 'claim'")
+    assert load_model(io.StringIO(model_text(model))).scores.mae.high == np.inf
+
+
+def test_numbers_that_could_not_be_read_are_told():
+    frame = for_target(TRAIN, "bill").assign(income=TRAIN.income.map("{:,.0f}".format))
+    frame.loc[:2000, "income"] = TRAIN.income[:2001].map("{:.0f}".format)
+    frame.loc[4000:, "bill"] = np.nan
+    told = repr(release_table(frame, "bill", epsilon=3, rng=0))
+    assert "Most cells are missing, unread or out of range in 'income'." in told
+    assert "reads the text in 'income' as numbers" in told
+    assert re.search(r"About (4[89]|5[012])% of the targets are missing", told)
+
+
+def test_noise_does_not_stretch_a_range_or_give_one_to_an_id():
+    frame = TRAIN[["year", "left"]].assign(customer_id=np.arange(len(TRAIN)))[:3000]
+    found = [private_schema(frame, "left", **YES, rng=seed).numbers for seed in range(40)]
+    assert all(list(numbers) == ["year"] for numbers in found)
+    assert sum(numbers["year"][0] < 1900 for numbers in found) <= 1
+
+
+def test_weights_of_rows_that_were_scaled_are_not_passed_off_as_effects():
+    health = wb.data.load("health")
+    model = release(health.frame, health.schema, epsilon=1, delta=1e-6, method="whitened")
+    with pytest.warns(UserWarning, match="divides each row by its length"):
+        assert len(model.coefficients) == health.schema.width
 
 
 def test_one_stray_cell_does_not_turn_numbers_into_categories():
@@ -256,6 +301,51 @@ def test_no_cell_makes_the_call_raise_or_warn(classes, share, rng):
         with warnings.catch_warnings(action="error"):
             model = release_table(frame, "y", classes=classes, epsilon=50)
             assert load_model(io.BytesIO(model_text(model).encode())).private
+
+
+def arrow(cells, stored, seen):
+    return pd.arrays.ArrowExtensionArray(pa.array(cells, stored).view(seen))
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "usual"),
+    [
+        (lambda x: pd.array(x, "string[python]"), "a\0x", ["a", "b"]),
+        (lambda x: pd.arrays.SparseArray(np.array(x, object)), True, [1, 2]),
+        (lambda x: pd.arrays.SparseArray(np.array(x, object)), Decimal("1.000"), [1, 2]),
+        (lambda x: arrow(x, pa.binary(), pa.string()), b"Jos\xe9", ["a", "b"]),
+        (lambda x: pd.array(x, pd.ArrowDtype(pa.list_(pa.int64()))), [3], [[1], [2]]),
+    ],
+)
+def test_one_cell_never_changes_how_the_others_are_read(column, first, usual):
+    def categories(cell):
+        frame = pd.DataFrame({1.0: column([cell, *(usual * 500)[1:]]), "y": [0, 1] * 500})
+        return private_schema(frame, "y", classes=[0, 1]).categories
+
+    assert categories(first) == categories(usual[0])
+    assert len(categories(first)["1"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (np.array(["a\0x", *"ba" * 250][:500]), ["a", "b"]),
+        (np.array([np.longdouble("inf"), *[1, 0] * 250][:500]), [0, 1]),
+        (np.array([np.timedelta64(5, "D"), *[1, 0] * 250][:500], object), [0, 1]),
+        (arrow([b"\xff", *[b"b", b"a"] * 250][:500], pa.binary(), pa.string()), ["a", "b"]),
+    ],
+)
+def test_one_label_never_changes_how_an_estimator_reads_the_others(labels, classes):
+    X = np.resize([-0.5, 0.5], (500, 1))
+    model = wb.privacy.WhitenedClassifier(classes=classes, epsilon=20, steps=4).fit(X, labels)
+    np.testing.assert_allclose(np.diag(model.predict_proba(X[:2])), 0.8, atol=0.2)
+
+
+def test_an_estimator_goes_by_the_dtype_and_not_by_one_cell():
+    X, masked = np.ones((4, 1)), np.ma.array([0, 1, 0, 1], mask=[1, 0, 0, 0])
+    with pytest.raises(ValueError, match="cannot hold"):
+        wb.privacy.WhitenedClassifier(**YES).fit(X, masked)
+    assert wb.privacy.WhitenedRegressor(target_range=(0, 1)).fit(X, [{}, 1, 0, 1]).private_
 
 
 @pytest.mark.parametrize("epsilon", [1e-6, 0.01, 1e6])

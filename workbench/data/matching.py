@@ -97,7 +97,7 @@ def meaning(cell: Any) -> float | str | None:
         text = key(cell)
         if spelt := DURATION.fullmatch(text):
             return key(pd.Timedelta(days=int(spelt[1] or 0)) + pd.Timedelta(spelt[2]))
-    except (ValueError, ArithmeticError):  # Python will not spell a huge int, for one.
+    except Exception:  # Python will not spell a huge int or a deep list, for two.
         return None
     # Python reads 1_2 as twelve, but no reader of tables does.
     if text in TRUTHS or "_" in text:
@@ -151,13 +151,26 @@ def _stand_ins(value: float | str) -> list[float | str]:
 
 def read_each(column: pd.Series, read: Callable[[Any], Any]) -> np.ndarray:
     """``read`` of every cell. A value that repeats is read once."""
-    if column.dtype == object:
-        # True equals 1, and a list has no hash, so only the plainest cells are remembered.
-        once = cache(read)
-        return np.array([once(x) if type(x) in (str, int) else read(x) for x in column.tolist()])
-    codes, distinct = pd.factorize(column)
-    # A missing cell has the code −1, which picks the last entry.
-    return np.array([*map(read, distinct), read(None)])[codes]
+    dtype = column.dtype
+    is_arrow_text = getattr(dtype, "storage", "") == "pyarrow" and dtype.type is str
+    if dtype.kind in "biufmM" or is_arrow_text or isinstance(dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(column)
+        # A missing cell has the code −1, which picks the last entry.
+        return np.array([*map(read, cells_of(distinct)), read(None)])[codes]
+    # Of Python's objects, pandas would merge True with 1, and before 3.1 texts that differ after a NUL.
+    once = cache(read)
+    return np.array([once(x) if type(x) in (str, int) else read(x) for x in cells_of(column)])
+
+
+def cells_of(values: pd.Series | pd.Index) -> list[Any]:
+    """With None for what Arrow holds and Python cannot, such as bytes that are no UTF-8."""
+    try:
+        return values.tolist()
+    except (ValueError, ArithmeticError):
+        if len(values) == 1:
+            return [None]
+        halves = np.array_split(np.arange(len(values)), 2)
+        return [cell for half in halves for cell in cells_of(values.take(half))]
 
 
 def positions(column: pd.Series, known: Sequence[Any]) -> np.ndarray:
@@ -175,7 +188,7 @@ def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
     found = [i for i in found if spelling(frame.columns[i]) == spelling(name)] or found
     if len(found) != 1:
         raise ValueError(
-            f"The schema needs one column named {name!r}, but the table has {len(found)}. "
-            f"Rename a column; the table's are {list(frame.columns)!s:.400}."
+            f"The table needs one column named {name!r}, but has {len(found) or 'none'}. "
+            f"Check the name, or rename a column; the table's are {list(frame.columns)!s:.400}."
         )
     return frame.iloc[:, found[0]]

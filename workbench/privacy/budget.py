@@ -139,7 +139,7 @@ class Budget:
         except sqlite3.Error as error:
             raise ValueError(
                 f"The ledger {self.path} cannot be used: {error}. Nothing was spent. Check its path, or "
-                "restore it from a copy."
+                "restore it from a copy and `spend` again what was spent since."
             ) from None
 
     def _check_header(self, file: sqlite3.Connection) -> None:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array
 
 from workbench.arrays.devices import on_gpu, to_host
 from workbench.arrays.missing import has_masked, masked_as_nan
-from workbench.data.matching import number
+from workbench.data.matching import cells_of, number
 
 _RECODING = "sklearn.ensemble", "sklearn.multiclass"
 
@@ -41,9 +41,9 @@ def as_labels(y: Any) -> np.ndarray:
     """Labels, each as it was given. A missing one must not turn the others into floats."""
     if isinstance(y, list | tuple):
         return np.array(masked_as_nan(y), object)
-    if has_masked(y) or (isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype)):
-        y = y.astype(object)
-    return to_host(y)
+    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
+        return np.fromiter(cells_of(pd.Series(y)), object, len(y))
+    return to_host(y.astype(object) if has_masked(y) else y)
 
 
 def check_holds(dtype: Any, classes: Sequence[Any], name: str) -> None:

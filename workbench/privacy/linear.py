@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -46,6 +45,7 @@ class PrivateLinear(BaseEstimator):
         names = {field.name for field in dataclasses.fields(Recipe)}
         return Recipe(**{k: v for k, v in self.get_params(deep=False).items() if k in names})
 
+    @np.errstate(all="ignore")  # A cast may overflow.
     def _read(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         if y is None:
             raise ValueError("An estimator requires y to be passed, but the target y is None.")
@@ -110,14 +110,14 @@ class PrivateLinearClassifier(ClassifierMixin, PrivateLinear):
     def fit(self, X: Any, y: Any) -> Self:
         """Train on rows ``X`` (n, d) and labels ``y`` (n,). The budget is charged before training."""
         recipe, (order_rng, noise_rng) = self._recipe_for_fit(), self._generators()
-        dtype = y.dtype if isinstance(y, pd.Series) else None
+        dtype = getattr(y, "dtype", None)
         cells, y = self._read(X, y)
         declared = recipe.class_list(y)
         classes = sorted(declared, key=class_order)  # scikit-learn's scorers count on this order.
         if self.classes is None:
             check_classification_targets(declared)
         else:
-            check_holds(y.dtype if dtype is None else dtype, classes, "y")
+            check_holds(dtype if hasattr(dtype, "kind") else y.dtype, classes, "y")
             check_not_recoded(classes)
         labels = recipe.class_indices(y, classes)
         loss = recipe.make_loss(self.reg_lambda, len(classes))

@@ -52,6 +52,12 @@ class Model:
     @property
     def coefficients(self) -> pd.Series | pd.DataFrame:
         """Each feature's weight by name, and by class if there are many. A number's is for one unit."""
+        if self.settings["method"] != "table":
+            warnings.warn(
+                "This model divides each row by its length, so a unit's effect differs by row, and these "
+                "weights only compare with each other. Those of release_table are effects.",
+                stacklevel=2,
+            )
         schema = self.schema
         names = [
             *schema.numbers,
@@ -144,7 +150,7 @@ def load_model(path: documents.Source) -> Model:
 
 
 def model_text(model: Model) -> str:
-    """The file's text. JSON has no infinity, so that ε is written as null."""
+    """The file's text. JSON has no infinity, so that ε or an interval's end is written as null."""
     clean = {"epsilon": None} if model.settings["epsilon"] == math.inf else {}
     body = {
         "private": model.private,
@@ -155,7 +161,8 @@ def model_text(model: Model) -> str:
         "intercept": model.intercept.tolist(),
     }
     if model.scores is not None:
-        tables = {"scores": model.scores.to_dict(), "spending": model.spending.to_dict("index")}
+        scores = model.scores.replace({math.inf: None}).to_dict()
+        tables = {"scores": scores, "spending": model.spending.to_dict("index")}
         body |= tables | {"remarks": model.remarks}
     version = max(SINCE[model.settings["method"]], 1 if is_of_version_1(model.schema) else 2)
     return documents.as_text("model", body, version)
@@ -186,7 +193,9 @@ def _model_from(body: dict[str, Any]) -> Model:
     for name in schema.numbers:
         check_number(f"The fill of {name!r}", settings["fills"][name])
     _check_sentences("remarks", body["remarks"])
-    found = pd.DataFrame(body["scores"], dtype=float).loc[["estimate", "low", "high"]]
+    found = (
+        pd.DataFrame(body["scores"], dtype=float).loc[["estimate", "low", "high"]].fillna(math.inf)
+    )
     spending = pd.DataFrame(body["spending"]).T.astype(
         dict.fromkeys(["share", "mu", "delta"], float)
     )

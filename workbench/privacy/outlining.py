@@ -41,7 +41,8 @@ class Outline:
     schema: Schema
     spreads: dict[str, Spread]  # Of the numbers, and of the target if it is one.
     shares: dict[str, np.ndarray]  # Of the rows: those of each category, and of each class.
-    sigma: float  # The noise in those shares of the classes.
+    sigma: float  # The noise in the target's shares.
+    covered: dict[str, float]  # The share of the rows that each number's range was found from.
 
 
 def outlined(
@@ -53,12 +54,13 @@ def outlined(
 ) -> Outline:
     """``risk`` is the chance that any value which only one row has is kept."""
     label, columns = column_named(frame, target), usable(frame, target)
-    first, of_target, second, third = allowance.split(64, 8, 20, 8)
+    # All else rests on a target's range, so that takes more than its classes would.
+    first, of_target, second, third = allowance.split(64, 36 if classes is None else 8, 20, 8)
     parts, n = first.evenly(len(columns)), len(frame)
     sigma = parts[0].sigma(MOVE)
     bar = max(1 - sigma * float(ndtri(risk / (n * len(columns)))) + sigma / 1000, FEWEST_ROWS - 0.5)
 
-    numbers, spreads, texts = {}, {}, {}
+    numbers, spreads, texts, covered = {}, {}, {}, {}
     for (name, column), part in zip(columns.items(), parts, strict=True):
         x, bins, names = _read(name, column)
         counts = counted(bins, ranges.BINS + len(names), part)
@@ -68,17 +70,18 @@ def outlined(
             if count > bar
         }
         found = ranges.standing_out(counts := counts[: ranges.BINS], sigma)
-        if counts[found].sum() > sum(kept.values()):
+        # Among so many empty bins one stands out now and then, which must not make numbers of names.
+        least = sum(kept.values()) + 6.5 * sigma * (column.dtype.kind not in "biuf" and not kept)
+        if counts[found].sum() > least and not _are_codes(name, column):
             numbers[name], spreads[name] = x, ranges.rough(counts, found)
+            covered[name] = counts[found].sum() / n
         else:
             texts[name] = kept
 
-    shares, target, sigma = {}, str(label.name), of_target.sigma(MOVE)
+    shares, target, target_range = {}, name_of(label.name), None
+    sigma = of_target.sigma(MOVE)
     if classes is None:
-        numbers[target] = numbers_in(label)
-        counts = counted(ranges.powers_of(numbers[target]), ranges.BINS, of_target)
-        found = ranges.standing_out(counts, sigma)
-        spreads[target] = ranges.rough(counts, found) if found.any() else Spread(-1, 1, 0, 0.5)
+        spreads[target], target_range, covered[target] = _target(numbers_in(label), of_target)
     else:
         shares[target] = counted(positions(label, classes), len(classes), of_target) / n
     for stage in (second, third):
@@ -89,7 +92,7 @@ def outlined(
     spreads, categories = {name: _tidy(x) for name, x in spreads.items()}, _commonest(texts)
     shares |= {name: np.array([*kept.values()]) / n for name, kept in categories.items()}
     limits = {name: (spread.low, spread.high) for name, spread in spreads.items()}
-    target_range = limits.pop(target, None)
+    limits.pop(target, None)
     values = {name: list(kept) for name, kept in categories.items()}
     schema = Schema(
         target=target,
@@ -99,21 +102,46 @@ def outlined(
         # A schema names a column even where nothing of any is known.
         categories=values if values or limits else {next(iter(columns)): []},
     )
-    return Outline(schema, spreads, shares, sigma / n)
+    return Outline(schema, spreads, shares, sigma / n, covered)
+
+
+def _target(x: np.ndarray, allowance: Allowance) -> tuple[Spread, tuple[float, float], float]:
+    """Its spread, the wider range to predict in, and the share of the rows that this was found from."""
+    first, second, third = allowance.split(8, 3, 1)
+    sigma = first.sigma(MOVE)
+    counts = counted(ranges.powers_of(x), ranges.BINS, first)
+    found = ranges.standing_out(counts, sigma)
+    if not np.delete(found, ranges.ZERO).any():
+        return Spread(-1, 1, 0, 0.5), (-1, 1), 0
+    spread = ranges.narrowed(x, rough := ranges.rough(counts, found), second)
+    spread = ranges.narrowed(x, spread, third) if spread.is_coarse else spread
+    width = spread.high - spread.low
+    low, high = max(rough.low, spread.low - width), min(rough.high, spread.high + width)
+    wide = _tidy(Spread(low, high, spread.mean, spread.deviation))
+    return spread._replace(is_coarse=False), (wide.low, wide.high), counts[found].sum() / len(x)
+
+
+def name_of(label: Any) -> str:
+    """The text that finds a column again. That of the float 1.0 is "1"."""
+    return spelling(label) if isinstance(label, float) else str(label)
 
 
 def usable(frame: pd.DataFrame, target: str) -> dict[str, pd.Series]:
     """The columns beside the target whose dtype holds numbers or text."""
     return {
-        str(name): column_named(frame, name)
+        name_of(name): column_named(frame, name)
         for name, dtype in frame.dtypes.items()
         if key(name) != key(target) and dtype.kind in "biufOUT"
     }
 
 
+def _are_codes(name: str, column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or bool(ID_NAME.search(name))
+
+
 def _read(name: str, column: pd.Series) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """Each cell's number and its one bin, and the texts that the last bins stand for."""
-    are_codes = isinstance(column.dtype, pd.CategoricalDtype) or ID_NAME.search(name)
+    are_codes = _are_codes(name, column)
     if column.dtype.kind in "biuf" and not are_codes:
         return (x := numbers_in(column)), ranges.powers_of(x), []
     texts: dict[Any, int] = {}

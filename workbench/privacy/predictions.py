@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from workbench.data import documents
 from workbench.data.misfits import clipped, unread
@@ -24,7 +25,7 @@ def predict_file(
     if output and output.suffix.lower() in NOT_CSV:
         raise ValueError(f"The predictions are written as CSV. Name {output.with_suffix('.csv')}.")
     model, content = load_model(model_path), source.read_bytes()
-    overrides = overrides_from(typed) | {"keeps_strays": True}
+    overrides: dict[str, Any] = overrides_from(typed) | {"keeps_strays": True}
     try:
         frame, _ = read(content, Reader(limited=False, **overrides))
     except ValueError as error:

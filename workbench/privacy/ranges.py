@@ -49,8 +49,9 @@ def standing_out(counts: np.ndarray, sigma: float) -> np.ndarray:
     for width in (2, 4):
         is_high = np.convolve(others, np.ones(width))[: len(counts)] > bar * width**0.5
         found |= (np.convolve(is_high, np.ones(width))[width - 1 :] > 0) & (counts > sigma)
-    for _ in range(3):
-        found |= (np.convolve(found, [1, 0, 1], "same") > 0) & (counts > max(2 * sigma, 0.5))
+    for _ in range(3):  # Zero has no neighbours: the bins beside it are of 1e-151.
+        beside = np.convolve(found & (LOWER != UPPER), [1, 0, 1], "same") > 0
+        found |= beside & (counts > max(2 * sigma, 0.5))
     return found
 
 
@@ -69,7 +70,11 @@ def narrowed(x: np.ndarray, before: Spread, allowance: Allowance) -> Spread:
     grid = np.linspace(before.low, before.high, cells + 1)
     weights = weighed(x, grid, allowance)
     bar = np.maximum(TAIL * max(weights.sum(), 1), 2 * sigma * np.sqrt(np.arange(1, cells + 2)))
-    first, last = (int(np.argmax(np.cumsum(side) > bar)) for side in (weights, weights[::-1]))
+    # The sum must stay above the bar. A spike of noise at the far end passes it only for a while.
+    first, last = (
+        min(int(np.flatnonzero([True, *(np.cumsum(side) <= bar)])[-1]), cells)
+        for side in (weights, weights[::-1])
+    )
     last = cells - last
     if last <= first:
         middle = (first + last) // 2

@@ -132,12 +132,13 @@ class Recipe:
         def position(label: Any) -> int:
             try:
                 return exact.get(label, places.get(_identity(label), -1))
-            except TypeError:  # It cannot be hashed or compared, so it is no class.
+            except Exception:  # It cannot be hashed or compared, so it is no class.
                 return -1
 
-        if y.dtype == object:
+        if y.dtype.kind in "OSTU":
             return read_each(pd.Series(y, dtype=object), position).astype(int)
-        codes, distinct = pd.factorize(y)
+        with np.errstate(all="ignore"):  # It casts long doubles.
+            codes, distinct = pd.factorize(y)
         return np.array([*map(position, distinct), -1])[codes]
 
     def class_weights(self, classes: Sequence[Any], labels: np.ndarray) -> np.ndarray | None:

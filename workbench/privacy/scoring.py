@@ -15,6 +15,7 @@ from workbench.privacy.histograms import MOVE, counted, weighed
 
 SIMULATIONS, CONFIDENCE = 1000, 0.95
 RARE = 0.2  # Below this share of the rows, a class would hardly ever be the likelier one.
+FAR = 4  # In units of a target's reach.
 ENDS = ["estimate", "low", "high"]
 
 
@@ -22,6 +23,7 @@ class Scored(NamedTuple):
     scores: pd.DataFrame  # A column for each score, and the rows of ENDS.
     beats_guessing: bool
     cut: float = 0.0  # The second of two classes is predicted where the score is above this.
+    unnamed: tuple[int, ...] = ()  # Those of many classes that are hardly ever predicted.
 
 
 def of_two_classes(
@@ -86,53 +88,57 @@ def _pooled(counts: np.ndarray, sigma: float, totals: np.ndarray, blur: float) -
 def of_many_classes(
     chosen: np.ndarray, labels: np.ndarray, shares: np.ndarray, blur: float, allowance: Allowance
 ) -> Scored:
-    """From the confusion matrix. Precision, recall and F1 are means over the classes."""
+    """From how often each class is named, rightly and wrongly. Precision, recall and F1 are their means."""
     sigma, classes, n, rng = allowance.sigma(MOVE), len(shares), len(labels), allowance.rng
-    noisy = counted(np.where(labels < 0, -1, labels * classes + chosen), classes**2, allowance)
-    counts = _pooled(noisy.reshape(classes, classes), sigma, n * shares, n * blur)
+    bins = np.where(labels < 0, -1, (labels == chosen) * classes + chosen)
+    counts, totals = counted(bins, 2 * classes, allowance).reshape(2, classes), n * shares
 
-    def scores(counts: np.ndarray) -> dict[str, np.ndarray]:
-        hits, true, named = (
-            np.einsum("...ii->...i", counts),
-            _some(counts.sum(-1)),
-            _some(counts.sum(-2)),
-        )
+    def scores(counts: np.ndarray, totals: np.ndarray, least: float) -> dict[str, np.ndarray]:
+        alarms, hits = np.moveaxis(counts, -2, 0)
+        accuracy = hits.sum(-1) / _some(counts.sum((-2, -1)))
+        hits = np.where(hits > least, hits, 0)
+        named, true = _some(hits + np.maximum(alarms, 0)), _some(np.maximum(totals, hits))
         parts = {"precision": hits / named, "recall": hits / true, "f1": 2 * hits / (true + named)}
-        means = {name: x.clip(0, 1).mean(-1) for name, x in parts.items()}
-        return {"accuracy": hits.sum(-1) / _some(counts.sum((-2, -1)))} | means
+        return {"accuracy": accuracy} | {name: x.mean(-1) for name, x in parts.items()}
 
-    totals = counts.sum(-1) + n * blur * rng.standard_normal((SIMULATIONS, classes))
-    table = _table(
-        scores(counts), scores(_pooled(_simulated(counts, sigma, rng), sigma, totals, n * blur))
-    )
-    return Scored(table, bool(table.accuracy.low > shares.max() / max(shares.sum(), 1e-9)))
+    # A ratio of noise to noise is about ½. So hits that noise could explain count only for the interval.
+    others, least = _simulated(totals, n * blur, rng), sigma * (1.5 * np.log(classes)) ** 0.5
+    table = _table(scores(counts, totals, least), scores(_simulated(counts, sigma, rng), others, 0))
+    beats = bool(table.accuracy.low > shares.max() / max(shares.sum(), 1e-9))
+    unnamed = counts.sum(0) + 2 * sigma * 2**0.5 < (totals - 2 * n * blur) / 3
+    return Scored(table, beats, unnamed=tuple(np.flatnonzero(unnamed)))
 
 
 def of_numbers(
-    errors: np.ndarray, gaps: np.ndarray, reach: float, is_skewed: bool, allowance: Allowance
+    errors: np.ndarray, gaps: np.ndarray, reach: float, is_long: bool, allowance: Allowance
 ) -> Scored:
-    """``gaps`` are the targets less a guess at their mean. They and the errors count up to ``reach``.
+    """``gaps`` are the targets less a guess at their mean. Most of them are within ``reach``.
 
-    A skewed target has a long tail, so there the mean error, which its noise harms less, looks further.
+    One further point counts the rest. Where errors are seen there, or the tail ``is_long`` by other
+    evidence, nothing bounds their mean.
     """
-    units = np.append(0, 2 ** np.arange(-9, 0.1, 0.5))
-    sizes, sides = np.append(units, [4] * is_skewed), np.concatenate([-units[:0:-1], units])
+    sizes = np.array([0, *2 ** np.arange(-9, 0.1, 0.5), FAR])
+    sides = np.concatenate([-sizes[:0:-1], sizes])
     first, second = allowance.evenly(2)
     sigma, n = first.sigma(MOVE), len(errors)
     noisy = weighed(np.abs(errors) / reach, sizes, first), weighed(gaps / reach, sides, second)
     # The two totals estimate one count, which is n unless labels are missing.
     rows = (2 * noisy[0].sum() + noisy[1].sum()) / 3
     rows = n if rows > n - 3 * sigma * (2 * len(sizes) / 3) ** 0.5 else max(rows, 1)
+    # Squares magnify the far points' noise, so there they count as far only if they stand out.
+    is_far = max(noisy[0][-1], *noisy[1][[0, -1]]) > 2.5 * sigma
+    near, around = (x if is_far else x.clip(-1, 1) for x in (sizes, sides))
 
     def scores(of_errors: np.ndarray, of_gaps: np.ndarray) -> dict[str, np.ndarray]:
-        variance = of_gaps @ sides**2 / rows - (of_gaps @ sides / rows) ** 2
-        squares = of_errors @ np.minimum(sizes, 1) ** 2 / rows
+        variance = of_gaps @ around**2 / rows - (of_gaps @ around / rows) ** 2
         return {
-            "r2": 1 - squares / np.maximum(variance, 1e-9),
+            "r2": 1 - of_errors @ near**2 / rows / np.maximum(variance, 1e-9),
             "mae": reach * (of_errors @ sizes) / rows,
         }
 
     table = _table(scores(*noisy), scores(*(_simulated(x, sigma, allowance.rng) for x in noisy)))
+    if is_long or noisy[0][-1] > 2 * sigma + n / 50:
+        table.loc["high", "mae"] = np.inf
     return Scored(table, bool(table.r2.low > 0))
 
 

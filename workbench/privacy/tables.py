@@ -23,16 +23,14 @@ from workbench.privacy.gaussians import Allowance, Draw
 from workbench.privacy.linear import SEEDED
 from workbench.privacy.models import Model
 from workbench.privacy.noise import gaussian_sigma, generator
-from workbench.privacy.outlining import Outline, outlined, usable
+from workbench.privacy.outlining import Outline, name_of, outlined, usable
+from workbench.privacy.remarks import remarks_on
 
 SCHEMA = 0.2  # Its share of μ².
 HELD_OUT = 0.2  # The share of the rows.
 NAMES = 0.1  # The share of δ that pays for the bar on categories.
 FEWEST_ROWS, MOST_COLUMNS, MOST_CLASSES = 20, 2000, 100
 ROWS = {"schema": "all", "whitening": "training", "descent": "training", "scores": "held out"}
-GUESSING = (
-    "Its scores cannot tell it from guessing. It may need more rows, a larger ε or other columns."
-)
 
 
 def release_table(
@@ -83,7 +81,7 @@ def release_table(
         [] if rng is None else [SEEDED],
         scored.scores,
         _spending(allowance.draws, _whole(epsilon, delta, risk), risk),
-        _remarks(frame, outline, scored),
+        remarks_on(frame, outline, scored),
     )
 
 
@@ -139,7 +137,7 @@ def _begun(
     # The widest schema that could come of it. A clash among the names or the classes is raised now.
     limits = dict.fromkeys(columns, (0, 1))
     kind = {"target_range": (0, 1)} if classes is None else {"classes": classes}
-    widest = Schema(target=str(label.name), numbers=limits, **kind)
+    widest = Schema(target=name_of(label.name), numbers=limits, **kind)
     if classes is not None:
         if len(classes) > MOST_CLASSES:
             raise ValueError(
@@ -190,12 +188,14 @@ def _regressed(
     of_scores: Allowance,
 ) -> tuple[np.ndarray, float, scoring.Scored]:
     """The weights, what to add to their score, and the scores. The first rows are held out."""
-    low, high, mean, deviation, _ = outline.spreads[outline.schema.target]
-    y, unit = np.clip(numbers_in(column), low, high) - mean, max(deviation, (high - low) / 50)
-    w = unit * whitening.fitted(X[held:], whitening.regression(y[held:] / unit), of_model).weights
-    errors = np.clip(X[:held] @ w[:, 0] + mean, low, high) - (given := numbers_in(column)[:held])
-    near, reach = sorted([high - mean, mean - low])
-    return w, mean, scoring.of_numbers(errors, given - mean, reach, reach > 2.5 * near, of_scores)
+    target, limits = outline.schema.target, outline.schema.target_range or ()
+    low, high, mean, deviation, _ = outline.spreads[target]
+    given, unit = numbers_in(column), max(deviation, (high - low) / 50)
+    task = whitening.regression((np.clip(given[held:], *limits) - mean) / unit)
+    w = unit * whitening.fitted(X[held:], task, of_model).weights
+    errors = np.clip(X[:held] @ w[:, 0] + mean, *limits) - given[:held]
+    reach, is_long = max(high - mean, mean - low), outline.covered[target] < 0.8
+    return w, mean, scoring.of_numbers(errors, given[:held] - mean, reach, is_long, of_scores)
 
 
 def _classified(
@@ -230,26 +230,3 @@ def _spending(draws: Sequence[Draw], whole: float, risk: float) -> pd.DataFrame:
     ]
     columns = {"rows": ROWS.values(), "share": np.divide(used, whole), "mu": np.sqrt(used)}
     return pd.DataFrame(columns | {"delta": [risk, 0, 0, 0]}, pd.Index(ROWS, name="step"))
-
-
-def _remarks(frame: pd.DataFrame, outline: Outline, scored: scoring.Scored) -> list[str]:
-    schema, remarks = outline.schema, [] if scored.beats_guessing else [GUESSING]
-    if schema.classes:
-        lacking = 1 - outline.shares[schema.target].sum()
-        if lacking > max(0.02, 4 * outline.sigma * len(schema.classes) ** 0.5):
-            remarks.append(f"About {min(lacking, 1):.0%} of the rows have none of its classes.")
-    else:
-        low, high = schema.target_range or (0, 0)
-        remarks.append(
-            f"It predicts from {low:g} to {high:g}. Its scores miss errors far outside that."
-        )
-    used = {
-        schema.target,
-        *schema.numbers,
-        *(name for name, kept in schema.categories.items() if kept),
-    }
-    if left_out := [repr(str(name)) for name in frame.columns if str(name) not in used]:
-        remarks.append(
-            f"It leaves out dates, and columns whose values are too rare: {', '.join(left_out):.400}."
-        )
-    return remarks

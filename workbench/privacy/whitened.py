@@ -9,9 +9,9 @@ from sklearn.base import RegressorMixin
 
 from workbench.arrays.arguments import check_count, check_number
 from workbench.arrays.devices import Array, to_host
+from workbench.data.matching import number
 from workbench.privacy import whitening
 from workbench.privacy.budget import Budget
-from workbench.privacy.cells import as_numbers
 from workbench.privacy.gaussians import Allowance
 from workbench.privacy.linear import Mechanism, PrivateLinear, PrivateLinearClassifier
 from workbench.privacy.losses import ClassWeight, StrongConvexLoss
@@ -101,7 +101,7 @@ class WhitenedRegressor(RegressorMixin, PrivateLinear):
         recipe = self._recipe_for_fit()
         allowance = Allowance(_squared_mu(self), self._generators()[1])
         cells, y = self._read(X, y)
-        y = as_numbers(y[:, None])[:, 0].astype(float)
+        y = np.array([*map(number, y.tolist())])
         low, high = self._limits = self._range(y)
         middle, unit = low / 2 + high / 2, high / 4 - low / 4
 

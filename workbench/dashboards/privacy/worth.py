@@ -14,8 +14,8 @@ def markup(model: Model) -> str:
         _bar(
             NAMES.get(name, name),
             f"{x.estimate:.3g}",
-            f"{x.low:.3g} to {x.high:.3g}",
-            *(x / (x.high * 1.25 or 1) if name == "mae" else x),
+            f"{x.low:.3g} to {x.high:.3g}".replace("inf", "∞"),
+            *(x / (2 * x.estimate or 1) if name == "mae" else x),
         )
         for name, x in model.scores.items()
     ]
