@@ -62,8 +62,8 @@ def fitted(X: np.ndarray, task: Task, allowance: Allowance, steps: int = STEPS) 
     floored = np.maximum(values, max(noise, 1e-8))
     length = math.sqrt(max(float(np.sum(np.maximum(values, 0) / floored)), 1))
     whiten = vectors / np.sqrt(floored)
-    # Clipping biases the fit. So where there are rows to spare for each direction, it is looser.
-    spare = float(np.clip(n * math.sqrt(of_steps.squared_mu) / length**2 / 100, 1, 3))
+    # Clipping biases the fit. So it is looser where there are rows to spare for each direction.
+    spare = float(np.clip(n * math.sqrt(of_steps.squared_mu) / length**2 / 100, 0.7, 3))
     return Fit(
         descended(X, whiten, task, task.clip * length * spare, of_steps.evenly(steps)), moments
     )
