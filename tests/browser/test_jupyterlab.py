@@ -74,7 +74,8 @@ def test_a_model_is_released_from_controls_that_join_a_notebook_later(page, lab,
     frame = wb.data.load("blobs", n=2000).frame
     run_cell(page, lab, tmp_path, "wb.dashboards.Privacy()")
     upload(page, frame.to_csv(index=False))
-    page.get_by_text("It predicts “blob”").wait_for()
+    page.get_by_text("it predicts “blob”").wait_for()
+    press(page, "Table and schema")
     press(page, "Declare all of this public")
     page.get_by_text("is declared public").wait_for()
     press(page, "Release")
