@@ -175,6 +175,11 @@ TYPED = {
     "skip_footer": ["", "1", "many"],
     "skip_rows": ["", "999"],
     "text": ["", "size"],
+    "x": ["-15", "1e-8", "0"],
+    "low": ["-40", "1e-3"],
+    "high": ["100", "-50"],
+    "classes": ["", "no, yes", "0, 1"],
+    "without": ["", "size"],
 }
 TAPS = {"tradeoff": "cell", "stability": "cell", "race": "start", "rates": "rate"}
 TIMES = re.compile(r"(took|trained in|rows in) [\d.]+ m?s\b")
@@ -210,7 +215,7 @@ def act_at_random(page, rng, but=()):
 
 
 def some_value(page, control, rng):
-    name = control.get("data-set") or control.get("data-about", "").partition(".")[2]
+    name = control.get("data-set") or control.get("data-about", "").rpartition(".")[2]
     if control.tag == "select":
         return rng.choice([x.get("value") for x in control if x.get("value") not in ("", "gpu")])
     if control.tag == "textarea":

@@ -69,5 +69,7 @@ class Result:
             return text.verdict_line("running", self.ran)
         how = f"is within about {report.max_error:.0e} of" if report.max_error else "equals its"
         agreed = f"{self.checked} {how} finite differences."
-        detail = agreed if report.verdict == "right" else report.diagnosis
+        # The line behind any rounding is too long for a badge, and /precision shows it in full.
+        brief = report.diagnosis.partition(" The cause is ")[0]
+        detail = agreed if report.verdict == "right" else brief
         return text.verdict_line(report.verdict, f"{detail if self.checked else ''} {self.ran}")

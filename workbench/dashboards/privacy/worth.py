@@ -34,5 +34,5 @@ def markup(model: Model) -> str:
 def _bar(name: str, figure: str, note: str, at: float, low: float, high: float) -> str:
     at, low, high = (100 * min(max(x, 0), 1) for x in (at, low, high))
     band = f'<i style="left: {low:.1f}%; width: {high - low:.1f}%"></i>'
-    track = f'<div>{band}<u style="left: {at:.1f}%"></u></div>'
+    track = f'<div>{band}<b style="left: {at:.1f}%"></b></div>'
     return f'<span>{escape(name)}</span><b>{figure}</b>{track}<span class="quiet">{escape(note)}</span>'
